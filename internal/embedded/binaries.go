@@ -92,10 +92,14 @@ func (f finder) binariesFor(ctx context.Context, dir string) (string, error) {
 }
 
 func (f finder) find(ctx context.Context, want int) (string, error) {
+	var broken error
 	for _, dir := range f.dirs {
 		bin, major, err := f.inspect(ctx, dir)
 		if err == nil && (major == want || want == anyMajor && major >= oldestMajor) {
 			return bin, nil
+		}
+		if errors.Is(err, errDoesNotRun) {
+			broken = err
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -104,10 +108,17 @@ func (f finder) find(ctx context.Context, want int) (string, error) {
 	if want == anyMajor {
 		want = downloadMajor
 	}
-	return f.download(ctx, want)
+	bin, err := f.download(ctx, want)
+	if err != nil {
+		return "", errors.Join(broken, err)
+	}
+	return bin, nil
 }
 
-var versionLine = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
+var (
+	versionLine   = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
+	errDoesNotRun = errors.New("does not run here")
+)
 
 // inspect runs the server in dir to learn its major version. It returns the folder behind any symbolic link.
 func (f finder) inspect(ctx context.Context, dir string) (bin string, major int, err error) {
@@ -123,9 +134,12 @@ func (f finder) inspect(ctx context.Context, dir string) (bin string, major int,
 	cmd.Dir, cmd.Env = "/", serverEnvironment()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: f.account}
 	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", 0, fmt.Errorf("%s %w: %w, with output %q", server, errDoesNotRun, err, output)
+	}
 	match := versionLine.FindSubmatch(output)
-	if err != nil || match == nil {
-		return "", 0, fmt.Errorf("%s does not run here: %w", server, errors.Join(err, errors.New(strings.TrimSpace(string(output)))))
+	if match == nil {
+		return "", 0, fmt.Errorf("%s gives its version as %q", server, output)
 	}
 	major, err = strconv.Atoi(string(match[1]))
 	return bin, major, err

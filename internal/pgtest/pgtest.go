@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sys/unix"
 
 	"github.com/windrow-batch/windrow/internal/embedded"
 )
@@ -52,6 +53,9 @@ func Main(m *testing.M) {
 }
 
 func open() (*sharedServer, error) {
+	if err := claimHome(); err != nil {
+		return nil, err
+	}
 	ctx := context.Background()
 	postgres, err := embedded.OpenScratchPostgres(ctx, home, slog.Default())
 	if err != nil {
@@ -63,6 +67,21 @@ func open() (*sharedServer, error) {
 	}
 	opened = &sharedServer{postgres: postgres, admin: admin}
 	return opened, nil
+}
+
+// claimHome refuses a home that another user has made: its name is no secret.
+func claimHome() error {
+	if err := os.MkdirAll(home, 0o711); err != nil {
+		return err
+	}
+	var stat unix.Stat_t
+	if err := unix.Lstat(home, &stat); err != nil {
+		return fmt.Errorf("stat %s: %w", home, err)
+	}
+	if int(stat.Uid) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to another user; set TMPDIR to a folder of your own", home)
+	}
+	return nil
 }
 
 // URL returns the superuser's URL for a new, empty database, which is dropped when the test ends.
