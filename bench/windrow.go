@@ -1,0 +1,139 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/windrow-batch/windrow/internal/embedded"
+)
+
+// The contenders that every suite has.
+const (
+	windrowName     = "windrow"
+	distributedName = "windrow-nats"
+)
+
+func (o *options) checkPrograms() error {
+	var programs []string
+	if slices.Contains(o.only, distributedName) {
+		programs = []string{o.manager, o.worker}
+	} else if slices.Contains(o.only, windrowName) {
+		programs = []string{o.manager}
+	}
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			return fmt.Errorf("%w; run make build first", err)
+		}
+	}
+	return nil
+}
+
+// windrow is the manager with nothing configured but the database.
+func windrow(s *server, opts options, input string, args []string) contender {
+	return contender{
+		name:  windrowName,
+		note:  "manager " + strings.Join(args, " ") + ", from start to exit",
+		reads: []string{input},
+		run: func(ctx context.Context) (measurement, error) {
+			return runProcesses(ctx, opts, 0, args, "DATABASE_URL="+s.url)
+		},
+	}
+}
+
+// distributed is the manager with NATS and the workers in processes of their own.
+func distributed(s *server, opts options, input string, args []string) contender {
+	return contender{
+		name:  distributedName,
+		note:  fmt.Sprintf("the same job on an external NATS and %d worker processes, which start with the manager", opts.workers),
+		reads: []string{input},
+		run: func(ctx context.Context) (measurement, error) {
+			nats, natsURL, err := startNATS(ctx)
+			if err != nil {
+				return measurement{}, err
+			}
+			m, err := runProcesses(ctx, opts, opts.workers, args, "DATABASE_URL="+s.url, "NATS_URL="+natsURL)
+			natsPeak, natsErr := nats.stop()
+			m.peaks = append(m.peaks, natsPeak)
+			return m, errors.Join(err, natsErr)
+		},
+	}
+}
+
+// runProcesses times everything from the first start to the manager's exit, then stops the workers.
+func runProcesses(ctx context.Context, opts options, workers int, args []string, env ...string) (measurement, error) {
+	if err := forgetOwnPeak(); err != nil {
+		return measurement{}, err
+	}
+	var (
+		residents   []*process
+		managerPeak peak
+	)
+	m, err := timed(func() (err error) {
+		for i := range workers {
+			worker := newProcess(ctx, fmt.Sprintf("worker %d", i+1), env, opts.worker)
+			if err := worker.Start(); err != nil {
+				return err
+			}
+			residents = append(residents, worker)
+		}
+		manager := newProcess(ctx, "manager", env, opts.manager, args...)
+		if err := manager.Start(); err != nil {
+			return err
+		}
+		managerPeak, err = manager.wait()
+		return err
+	})
+	m.peaks = []peak{managerPeak}
+	for _, worker := range residents {
+		workerPeak, workerErr := worker.stop()
+		m.peaks, err = append(m.peaks, workerPeak), errors.Join(err, workerErr)
+	}
+	return m, err
+}
+
+const natsVerb = "nats"
+
+// startNATS runs this program again as a NATS server, so that its memory is counted apart.
+func startNATS(ctx context.Context) (_ *process, url string, _ error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, "", err
+	}
+	nats := newProcess(ctx, "nats", nil, self, natsVerb)
+	stdout, err := nats.StdoutPipe()
+	if err = errors.Join(err, forgetOwnPeak()); err != nil {
+		return nil, "", err
+	}
+	if err := nats.Start(); err != nil {
+		return nil, "", err
+	}
+	if url, err = bufio.NewReader(stdout).ReadString('\n'); err != nil {
+		_, stopErr := nats.stop()
+		return nil, "", errors.Join(fmt.Errorf("read the address of NATS: %w", err), stopErr)
+	}
+	return nats, strings.TrimSpace(url), nil
+}
+
+func natsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    natsVerb,
+		Hidden: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			nats, err := embedded.StartNATS()
+			if err != nil {
+				return err
+			}
+			fmt.Println(nats.URL)
+			<-cmd.Context().Done()
+			return nats.Close()
+		},
+	}
+}
