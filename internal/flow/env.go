@@ -1,0 +1,69 @@
+package flow
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Env has the same fields as step.Env, which documents them, so that one
+// converts to the other.
+type Env struct {
+	DB        *pgxpool.Pool
+	Log       *slog.Logger
+	Job       string
+	Step      string
+	Partition int
+	Attempt   int
+	Grid      int
+	Engine    *Engine
+}
+
+// Engine is the part of an Env that only Windrow's own packages use.
+type Engine struct {
+	Records
+	Source   Source
+	Settings Settings
+	Inputs   []Input
+	Stages   []Stage
+	Stamp    string // a short word that no other instance, of any deployment, has
+	Token    string // of the claim under which this code runs
+	Tag      string // the application_name by which a later owner finds this claim's transactions
+
+	mu      sync.Mutex
+	results map[string]JSON
+}
+
+// Records is what the instance has stored so far.
+type Records interface {
+	// Counts returns the committed totals of a step.
+	Counts(ctx context.Context, step string) (Counts, error)
+	// Results returns every result stored under name, in the order of the plan.
+	Results(ctx context.Context, name string) ([]JSON, error)
+	// Note returns what SetNote stored under key, or "".
+	Note(ctx context.Context, key string) (string, error)
+	// SetNote stores value with tx, unless key already has one.
+	SetNote(ctx context.Context, tx pgx.Tx, key, value string) error
+}
+
+// SetResult holds value until the partition next commits.
+func (e *Engine) SetResult(name string, value JSON) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.results == nil {
+		e.results = map[string]JSON{}
+	}
+	e.results[name] = value
+}
+
+// TakeResults returns the results set since it was last called.
+func (e *Engine) TakeResults() map[string]JSON {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	results := e.results
+	e.results = nil
+	return results
+}

@@ -1,0 +1,73 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+)
+
+// Job is a job with its parameter type erased.
+type Job struct {
+	Name       string
+	Summary    string
+	Root       *Node
+	Params     []Param
+	Problem    error // every mistake in the definition
+	Repeatable bool
+	NoRestart  bool
+	Defaults   Settings
+	Hooks      any // the step.Hooks, which only a step's Run looks into
+
+	// Parse turns name=value words into parameters. They amend base, if there is one.
+	Parse func(base JSON, words []string) (JSON, error)
+	// Encode takes them from a value of the job's parameter type.
+	Encode func(params any) (JSON, error)
+	// Bind looks up the files among the parameters and works out their identity.
+	Bind func(ctx context.Context, source Source, params JSON) (Binding, error)
+	// Validate may refuse bound parameters before anything is stored.
+	Validate func(ctx context.Context, env *Env, params JSON) error
+	// Before and After are the job's hooks. They run on the manager.
+	Before func(ctx context.Context, env *Env) error
+	After  func(ctx context.Context, env *Env, outcome error) error
+}
+
+// Param describes one parameter to people.
+type Param struct {
+	Name        string   `json:"name"`
+	Type        string   `json:"type"`
+	Help        string   `json:"help,omitempty"`
+	Default     string   `json:"default,omitempty"`
+	OneOf       []string `json:"one_of,omitempty"`
+	Required    bool     `json:"required"`
+	Identifying bool     `json:"identifying"`
+}
+
+// Usage shows how p is typed on a command line.
+func (p Param) Usage() string {
+	word := p.Name + "=" + cmp.Or(strings.Join(p.OneOf, "|"), strings.ToUpper(p.Type))
+	if p.Required {
+		return word
+	}
+	return "[" + word + "]"
+}
+
+// Binding is a set of parameters that is ready to run.
+type Binding struct {
+	Params  JSON
+	Inputs  []Input
+	Key     string // identifies the instance, taking files by their content
+	Locator string // the same, taking files by their location
+}
+
+// Settings tune one execution. None of them identifies the instance, and a zero
+// field leaves the choice to the job.
+type Settings struct {
+	Partitions     int           `json:"partitions,omitempty"`
+	ChunkItems     int           `json:"chunk_size,omitempty"`
+	MaxRejects     *int          `json:"max_rejects,omitempty"`
+	MaxRecordBytes int           `json:"max_record_bytes,omitempty"`
+	AllowShrink    bool          `json:"allow_shrink,omitempty"`
+	Timeout        time.Duration `json:"timeout_ns,omitempty"`
+	StallTimeout   time.Duration `json:"stall_timeout_ns,omitempty"`
+}

@@ -1,0 +1,109 @@
+// Package flow is where the public packages and the engine meet. It holds the
+// untyped step tree that jobs compile to, and the interfaces through which a
+// running step reaches its state. It imports nothing else of Windrow's.
+package flow
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+)
+
+// JSON is how every typed value crosses from one process to another.
+type JSON = json.RawMessage
+
+// Kind says what a Node does with its children.
+type Kind uint8
+
+// The kinds of Node.
+const (
+	Work      Kind = iota // a chunk step or a tasklet; it has no children
+	Seq                   // children in order
+	Parallel              // children together
+	Switch                // the child whose label Decide returns
+	OnFailure             // the first child, then the second if the first failed
+	Recover               // as OnFailure, but the flow goes on
+	Staged                // the only child, writing to staging areas that Output then publishes
+)
+
+// Node is one element of a job's tree. It never changes once it is in a job.
+type Node struct {
+	Kind     Kind
+	Name     string // of a Work or Switch node
+	Children []*Node
+	Problem  error // a mistake in the definition, reported when the job is checked
+
+	Plan    func(ctx context.Context, env *Env, params JSON) ([]Part, error) // nil: one partition, given the parameters
+	Run     func(ctx context.Context, task *Task) error
+	Options any // the step.Options, which only Run looks into
+	Tasklet bool
+	Always  bool // run from scratch in every execution
+	AtMost  int  // partitions at once; 0 is no cap
+
+	Labels []string // one for each child of a Switch
+	Decide func(ctx context.Context, env *Env, params JSON) (string, error)
+
+	Output Output
+}
+
+// Ref carries a Node inside the public step type.
+type Ref struct{ Node *Node }
+
+// Part is one entry of a plan.
+type Part struct {
+	Arg  JSON
+	Size int64 // in the unit in which its reader reports progress; 0 if unknown
+}
+
+// All yields n and everything below it, in the order in which it was written.
+func (n *Node) All() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) { n.walk(yield) }
+}
+
+func (n *Node) walk(yield func(*Node) bool) bool {
+	if n == nil {
+		return true
+	}
+	if !yield(n) {
+		return false
+	}
+	for _, child := range n.Children {
+		if !child.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// Steps names the Work nodes at and below n, in order.
+func (n *Node) Steps() []string {
+	names := []string{}
+	for node := range n.All() {
+		if node.Kind == Work {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// Step returns the Work node with the given name, or nil.
+func (n *Node) Step(name string) *Node {
+	for node := range n.All() {
+		if node.Kind == Work && node.Name == name {
+			return node
+		}
+	}
+	return nil
+}
+
+// Typed adapts a function of a typed argument to the JSON that the engine holds.
+func Typed[A, R any](fn func(context.Context, *Env, A) (R, error)) func(context.Context, *Env, JSON) (R, error) {
+	return func(ctx context.Context, env *Env, raw JSON) (R, error) {
+		arg, err := Decode[A](raw)
+		if err != nil {
+			var none R
+			return none, err
+		}
+		return fn(ctx, env, arg)
+	}
+}

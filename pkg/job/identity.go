@@ -1,0 +1,99 @@
+package job
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"reflect"
+	"time"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// bind describes the files among the parameters, and works out which instance
+// they name. A field that is zero takes no part, so that a job can gain an
+// optional parameter and still recognise its earlier runs.
+func (set paramSet[P]) bind(ctx context.Context, source flow.Source, raw flow.JSON) (flow.Binding, error) {
+	var binding flow.Binding
+	params, err := flow.Decode[P](raw)
+	if err != nil {
+		return binding, err
+	}
+	byContent, byLocation := map[string][]any{}, map[string][]any{}
+	for _, p := range set {
+		field := reflect.ValueOf(&params).Elem().FieldByIndex(p.index)
+		if field.IsZero() {
+			continue
+		}
+		if err := describeInputs(ctx, source, field); err != nil {
+			return binding, err
+		}
+		for _, value := range elements(field) {
+			content, location := value.Interface(), value.Interface()
+			if instant, ok := reflect.TypeAssert[time.Time](value); ok {
+				content, location = instant.UTC(), instant.UTC()
+			}
+			if isInput(value.Type()) {
+				in := asInput(value)
+				binding.Inputs = append(binding.Inputs, in)
+				content, location = in.Digest, in.Location
+			}
+			if p.Identifying {
+				byContent[p.Name], byLocation[p.Name] = append(byContent[p.Name], content), append(byLocation[p.Name], location)
+			}
+		}
+	}
+	if binding.Key, err = digest(byContent); err != nil {
+		return binding, err
+	}
+	if binding.Locator, err = digest(byLocation); err != nil {
+		return binding, err
+	}
+	binding.Params, err = json.Marshal(params)
+	return binding, err
+}
+
+func asInput(v reflect.Value) flow.Input {
+	in, _ := reflect.TypeAssert[flow.Input](v.Convert(inputType))
+	return in
+}
+
+// describeInputs fills in field if it is a file or a list of files. In a list,
+// patterns are expanded.
+func describeInputs(ctx context.Context, source flow.Source, field reflect.Value) error {
+	t := field.Type()
+	if isInput(t) {
+		in, err := source.Describe(ctx, asInput(field).Location)
+		field.Set(reflect.ValueOf(in).Convert(t))
+		return err
+	}
+	if !isList(t) || !isInput(t.Elem()) {
+		return nil
+	}
+	found, seen := reflect.Zero(t), map[string]bool{}
+	for _, pattern := range elements(field) {
+		locations, err := source.Find(ctx, asInput(pattern).Location)
+		if err != nil {
+			return err
+		}
+		for _, location := range locations {
+			in, err := source.Describe(ctx, location)
+			if err != nil {
+				return err
+			}
+			if !seen[in.Location] { // two patterns that match one file do not double it
+				seen[in.Location] = true
+				found = reflect.Append(found, reflect.ValueOf(in).Convert(t.Elem()))
+			}
+		}
+	}
+	field.Set(found)
+	return nil
+}
+
+func digest(values map[string][]any) (string, error) {
+	canonical, err := json.Marshal(values) // with its keys sorted
+	sum := sha256.Sum256(canonical)
+	return hex.EncodeToString(sum[:16]), err
+}

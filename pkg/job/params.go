@@ -1,0 +1,170 @@
+package job
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// param is one field of a parameter struct.
+type param struct {
+	flow.Param
+	index []int
+}
+
+// paramSet is the fields of P.
+type paramSet[P any] []param
+
+func describeParams[P any]() (paramSet[P], error) {
+	t := reflect.TypeFor[P]()
+	if t.Kind() != reflect.Struct {
+		return nil, fmt.Errorf("parameters must be a struct, not %s", t)
+	}
+	var set paramSet[P]
+	problems := []error{flow.Storable[P]()}
+	for _, field := range reflect.VisibleFields(t) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if !field.IsExported() || field.Anonymous || name == "-" {
+			continue
+		}
+		p, err := describeField(cmp.Or(name, strings.ToLower(field.Name)), field)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("parameter %s: %w", p.Name, err))
+		}
+		set = append(set, p)
+	}
+	return set, errors.Join(problems...)
+}
+
+func describeField(name string, field reflect.StructField) (param, error) {
+	p := param{index: field.Index, Param: flow.Param{
+		Name: name, Type: typeName(field.Type), Help: field.Tag.Get("help"), Default: field.Tag.Get("default"), Identifying: true,
+	}}
+	if oneOf := field.Tag.Get("oneof"); oneOf != "" {
+		p.OneOf = strings.Split(oneOf, ",")
+	}
+	for flag := range strings.SplitSeq(field.Tag.Get("param"), ",") {
+		switch flag {
+		case "":
+		case "required":
+			p.Required = true
+		case "tuning":
+			p.Identifying = false
+		default:
+			return p, fmt.Errorf("the param tag takes required and tuning, not %q", flag)
+		}
+	}
+	if p.Type == "" {
+		return p, fmt.Errorf("its type %s cannot be given as text", field.Type)
+	}
+	if p.Default != "" {
+		return p, setText(reflect.New(field.Type).Elem(), p.Default)
+	}
+	return p, nil
+}
+
+func (set paramSet[P]) public() []flow.Param {
+	params := make([]flow.Param, len(set))
+	for i, p := range set {
+		params[i] = p.Param
+	}
+	return params
+}
+
+// parse reads name=value words, which amend base if there is one.
+func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) {
+	params, err := flow.Decode[P](base)
+	if err != nil {
+		return nil, err
+	}
+	fields := reflect.ValueOf(&params).Elem()
+	given := map[string]bool{}
+	for _, word := range words {
+		name, text, ok := strings.Cut(word, "=")
+		at := slices.IndexFunc(set, func(p param) bool { return strings.EqualFold(p.Name, name) })
+		if !ok {
+			return nil, flow.Hint(fmt.Errorf("%q is not of the form name=value", word), set.usage())
+		}
+		if at < 0 {
+			return nil, flow.Hint(fmt.Errorf("there is no parameter %q", name), set.usage())
+		}
+		p := set[at]
+		field := fields.FieldByIndex(p.index)
+		if !given[p.Name] {
+			field.SetZero()
+		} else if !isList(field.Type()) {
+			return nil, fmt.Errorf("parameter %s is given twice", p.Name)
+		}
+		if i := slices.IndexFunc(p.OneOf, func(s string) bool { return strings.EqualFold(s, text) }); i >= 0 {
+			text = p.OneOf[i]
+		}
+		if err := setText(field, text); err != nil {
+			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+		given[p.Name] = text != "" || !p.Required
+	}
+	return set.complete(&params, func(p param) bool { return given[p.Name] || base != nil })
+}
+
+// encode takes a P from a Go program, in which a zero field was not given.
+func (set paramSet[P]) encode(value any) (flow.JSON, error) {
+	params, ok := value.(P)
+	if !ok {
+		return nil, fmt.Errorf("the parameters are a %T, not a %T", value, params)
+	}
+	return set.complete(&params, func(p param) bool { return !reflect.ValueOf(params).FieldByIndex(p.index).IsZero() })
+}
+
+// complete fills in the defaults, and checks each field against its tags.
+func (set paramSet[P]) complete(params *P, given func(param) bool) (flow.JSON, error) {
+	for _, p := range set {
+		field := reflect.ValueOf(params).Elem().FieldByIndex(p.index)
+		switch {
+		case given(p):
+			if err := p.check(field); err != nil {
+				return nil, err
+			}
+		case p.Required:
+			return nil, flow.Hint(fmt.Errorf("parameter %s is required", p.Name), set.usage())
+		case p.Default != "":
+			if err := setText(field, p.Default); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return json.Marshal(params)
+}
+
+func (p param) check(field reflect.Value) error {
+	if field.IsZero() {
+		return nil
+	}
+	for _, value := range elements(field) {
+		text := fmt.Sprint(value.Interface())
+		if holdsPassword.MatchString(text) {
+			return flow.Hint(fmt.Errorf("parameter %s holds a password, and parameters are stored and shown", p.Name),
+				"keep the secret in an environment variable, and let the step read it there")
+		}
+		if p.OneOf != nil && !slices.Contains(p.OneOf, text) {
+			return fmt.Errorf("parameter %s is %q, but must be one of %s", p.Name, text, strings.Join(p.OneOf, ", "))
+		}
+	}
+	return nil
+}
+
+func (set paramSet[P]) usage() string {
+	if len(set) == 0 {
+		return "the job takes no parameters"
+	}
+	words := make([]string, len(set))
+	for i, p := range set {
+		words[i] = p.Usage()
+	}
+	return "the job takes " + strings.Join(words, " ")
+}

@@ -1,0 +1,165 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// committer writes chunks, each in one transaction with its checkpoint.
+type committer[O any] struct {
+	*partitionRun
+	write      func(context.Context, pgx.Tx, []O) error
+	checkpoint func() (flow.JSON, error)
+	finisher   Finisher // nil if the writer is not one
+	// stride is how many items to risk in one write while the writer is rejecting
+	// some. While it is 0, whole chunks are written with no savepoint.
+	stride int
+}
+
+// errSift has a chunk written again, this time looking for its bad items.
+var errSift = errors.New("sift the chunk")
+
+func (w *committer[O]) commit(ctx context.Context, c *chunk[O]) error {
+	if c.counts.Read == 0 && (!c.last || w.finisher == nil) {
+		return nil
+	}
+	err := w.transact(ctx, c)
+	if errors.Is(err, errSift) && !flow.IsOutage(err) {
+		err = w.transact(ctx, c)
+	}
+	if limit, ok := errors.AsType[*flow.RejectLimit](err); ok {
+		return w.overLimit(c.rejects[limit.Room])
+	}
+	if err == nil && c.counts.Read > 0 && w.hooks.AfterChunk != nil {
+		c.afterErr = flow.Guard(func() error { return w.hooks.AfterChunk(ctx, w.env, Counts(w.total)) })
+	}
+	return err
+}
+
+func (w *committer[O]) transact(ctx context.Context, c *chunk[O]) error {
+	started := time.Now()
+	entry, err := w.task.Ledger.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	progress := flow.Progress{
+		Checkpoint: flow.Checkpoint{Reader: c.checkpoint}, Done: c.progress, MaxRejects: w.opts.MaxRejects, FillTime: c.fillTime,
+	}
+	err = flow.Guard(func() (err error) {
+		if len(c.rejects) > w.opts.MaxRejects {
+			return nil // the ledger will refuse the chunk, and say which reject is the one too many
+		}
+		if err := w.store(ctx, entry, c); err != nil {
+			return err
+		}
+		progress.Checkpoint.Writer, err = w.checkpoint()
+		return err
+	})
+	if err != nil {
+		return entry.Abort(ctx, err)
+	}
+
+	c.counts.Written = c.counts.Read - c.counts.Filtered - c.counts.Rejected
+	progress.Counts, progress.Rejects, progress.WriteTime = c.counts, c.rejects, time.Since(started)
+	stop, err := entry.Commit(ctx, progress)
+	if err != nil {
+		return entry.Abort(ctx, err)
+	}
+	w.partitionRun.checkpoint = progress.Checkpoint
+	w.total.Add(c.counts)
+	if stop {
+		w.halt()
+	}
+	return nil
+}
+
+// store does all of a chunk's writing.
+func (w *committer[O]) store(ctx context.Context, entry flow.Entry, c *chunk[O]) error {
+	if err := w.writeItems(ctx, entry, c); err != nil || len(c.rejects) > w.opts.MaxRejects {
+		return err
+	}
+	if w.hooks.OnReject != nil {
+		for _, reject := range c.rejects {
+			if err := w.hooks.OnReject(ctx, w.env, entry.Tx(), Origin(reject.Origin), reject.Err); err != nil {
+				return err
+			}
+		}
+	}
+	if c.last && w.finisher != nil {
+		return w.finisher.Finish(ctx)
+	}
+	return nil
+}
+
+func (w *committer[O]) writeItems(ctx context.Context, entry flow.Entry, c *chunk[O]) error {
+	if len(c.items) == 0 {
+		return nil
+	}
+	first, last := c.first, c.first+c.counts.Read-1
+	var err error
+	if w.stride > 0 {
+		err = w.sift(ctx, entry, c)
+	} else if err = w.write(ctx, entry.Tx(), c.items); err != nil && w.setsAside(err, first, last) {
+		w.stride = len(c.items)
+		return errSift
+	}
+	if err != nil {
+		return &recordError{err: err, first: first, last: last}
+	}
+	return nil
+}
+
+// sift writes c under savepoints, and sets aside each item that the writer
+// rejects when it is given that item alone. Items go in input order, so of two
+// that conflict the earlier one is kept.
+func (w *committer[O]) sift(ctx context.Context, entry flow.Entry, c *chunk[O]) error {
+	found := 0
+	// While from < failedEnd, a bad item is thought to lie before failedEnd.
+	from, failedEnd, guess := 0, 0, -1
+	for from < len(c.items) && len(c.rejects) <= w.opts.MaxRejects {
+		to := min(from+w.stride, len(c.items))
+		switch {
+		case guess > from:
+			to = guess
+		case guess == from:
+			to = from + 1
+		case from < failedEnd:
+			to = from + max((failedEnd-from)/2, 1)
+		}
+		err := entry.Try(ctx, func() error { return w.write(ctx, entry.Tx(), c.items[from:to]) })
+		switch {
+		case err == nil:
+			from = to
+		case !w.setsAside(err, c.records[from].number, c.records[to-1].number):
+			return err
+		case to-from == 1:
+			c.reject(withRaw(c.records[from].origin, c.items[from]), "write", err)
+			from, failedEnd, found = to, 0, found+1
+			// Half the mean gap between bad items keeps both the rewriting and
+			// the number of writes small.
+			w.stride = max(from/found/2, 1)
+		default:
+			// A guess that has just proved wrong is not asked for again: halving is sure.
+			wrong := guess >= 0
+			failedEnd, guess = to, -1
+			if s, ok := errors.AsType[suspect](err); ok && !wrong && s.index >= 0 && s.index < to-from {
+				guess = from + s.index
+			}
+		}
+		if guess < from {
+			guess = -1
+		}
+		if err == nil && from >= failedEnd {
+			w.stride += w.stride/8 + 1
+		}
+	}
+	if found == 0 {
+		w.stride = 0
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// filler reads and processes records into chunks, outside any transaction.
+type filler[I, O any] struct {
+	*partitionRun
+	read       func(context.Context) (I, error)
+	process    func(context.Context, I) (O, error)
+	checkpoint func() (flow.JSON, error)
+	located    Located // nil if the reader is not
+	name       string  // of the input, if the reader does not say
+	next       int64   // the number of the next record
+}
+
+// outcome is what became of one record.
+type outcome[I, O any] struct {
+	record
+	in         I
+	out        O
+	err        error
+	unreadable bool
+}
+
+func (f *filler[I, O]) fill(c *chunk[O]) error {
+	started := time.Now()
+	c.reset(f.next)
+	if f.hooks.BeforeChunk != nil {
+		if err := f.hooks.BeforeChunk(c.ctx, f.env); err != nil {
+			return err
+		}
+	}
+	var err error
+	if f.opts.Concurrency > 1 {
+		err = f.fillConcurrently(c)
+	} else {
+		err = f.readChunk(c, func(o *outcome[I, O]) error {
+			if !o.unreadable {
+				f.apply(c.ctx, o)
+			}
+			return f.settle(c, o)
+		})
+	}
+	if errors.Is(err, errTooMany) {
+		c.last = false
+		return nil // committing it fails, and names the reject that is one too many
+	}
+	if err != nil {
+		return err
+	}
+	if f.located != nil {
+		c.progress = f.located.Progress()
+	}
+	c.fillTime = time.Since(started)
+	c.checkpoint, err = f.checkpoint()
+	return err
+}
+
+// readChunk hands records to handle until c is full.
+func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error) error {
+	var due atomic.Bool
+	defer time.AfterFunc(f.opts.ChunkTime, func() { due.Store(true) }).Stop()
+	defer context.AfterFunc(c.ctx, func() { due.Store(true) })()
+	replaying := f.next < f.replayEnd
+
+	var o outcome[I, O]
+	for items := 0; ; {
+		if c.stopped = f.stopping.Load(); c.stopped {
+			return nil
+		}
+		if f.opts.Rate > 0 {
+			if err := f.pace(c); err != nil || c.stopped {
+				return err
+			}
+		}
+		o.in, o.err = f.read(c.ctx)
+		if o.unreadable = o.err != nil; o.unreadable && errors.Is(o.err, ErrEnd) {
+			c.last = true
+			return nil
+		}
+		o.record = f.locate()
+		f.next++
+		c.counts.Read++
+		c.rawBytes += len(o.origin.Raw)
+		if o.unreadable {
+			c.rawBytes += rejectOverhead
+		} else {
+			items++
+		}
+		if err := handle(&o); err != nil {
+			return err
+		}
+		if replaying || items >= f.opts.ChunkItems || c.size() >= f.opts.ChunkBytes || due.Load() {
+			return context.Cause(c.ctx)
+		}
+	}
+}
+
+// rejectOverhead makes records that cannot be read fill a chunk in the end, even
+// if they have no bytes.
+const rejectOverhead = 256
+
+func (f *filler[I, O]) pace(c *chunk[O]) error {
+	wait, err := f.pacer.delay(c.ctx)
+	if err == nil {
+		err = f.sleep(c.ctx, wait)
+	}
+	if c.stopped = errors.Is(err, ErrStopped); c.stopped {
+		return nil
+	}
+	return err
+}
+
+func (f *filler[I, O]) locate() record {
+	if f.located != nil {
+		return record{f.next, f.located.Origin()}
+	}
+	if f.name == "" {
+		f.name = fmt.Sprintf("partition %d", f.env.Partition)
+	}
+	return record{f.next, Origin{Input: f.name, Unit: "record", Position: f.next + 1}}
+}
+
+// apply runs the processor, retrying in place for as long as it asks and may.
+func (f *filler[I, O]) apply(ctx context.Context, o *outcome[I, O]) {
+	for retry := 1; ; retry++ {
+		if o.out, o.err = f.process(ctx, o.in); o.err == nil || o.err == ErrFilter { //nolint:errorlint // the common case, cheaply
+			return
+		}
+		again, ok := errors.AsType[later](o.err)
+		if !ok || f.retries[o.number]+retry > f.opts.MaxRetries {
+			return
+		}
+		if o.err = f.onRetry(ctx, retry, o.err); o.err == nil {
+			o.err = f.sleep(ctx, again.wait)
+		}
+		if o.err != nil {
+			return
+		}
+	}
+}
+
+// settle adds a record's outcome to c. An error discards the chunk.
+func (f *filler[I, O]) settle(c *chunk[O], o *outcome[I, O]) error {
+	switch {
+	case o.err == nil:
+		c.items, c.records = append(c.items, o.out), append(c.records, o.record)
+		return nil
+	case errors.Is(o.err, ErrFilter):
+		c.counts.Filtered++
+		return nil
+	case !f.setsAside(o.err, o.number, o.number):
+		failure := o.failure(o.err)
+		if o.unreadable && f.located != nil {
+			failure.origin = Origin{} // it is still that of the record before
+		}
+		return failure
+	case o.unreadable:
+		c.reject(o.origin, "read", o.err)
+	default:
+		c.reject(withRaw(o.origin, o.in), "process", o.err)
+	}
+	if len(c.rejects) > f.opts.MaxRejects {
+		return errTooMany
+	}
+	return nil
+}
+
+// errTooMany ends the filling of a chunk that has more rejects than the whole step may.
+var errTooMany = errors.New("too many rejects")
+
+// fillConcurrently reads in order, processes in parallel and settles in order, so
+// that the chunk is the one that a single goroutine would have made.
+func (f *filler[I, O]) fillConcurrently(c *chunk[O]) error {
+	var (
+		outcomes []*outcome[I, O]
+		running  sync.WaitGroup
+		failed   atomic.Bool
+	)
+	defer running.Wait() // also if the reader panics
+	slots := make(chan struct{}, f.opts.Concurrency)
+	note := func(o *outcome[I, O]) {
+		if o.err != nil && !errors.Is(o.err, ErrFilter) && (f.opts.MaxRejects == 0 || !f.setsAside(o.err, o.number, o.number)) {
+			failed.Store(true)
+		}
+	}
+	readErr := f.readChunk(c, func(read *outcome[I, O]) error {
+		o := new(*read)
+		outcomes = append(outcomes, o)
+		if o.unreadable {
+			note(o)
+		} else {
+			slots <- struct{}{}
+			running.Go(func() {
+				defer func() { <-slots }()
+				o.err = flow.Guard(func() error { f.apply(c.ctx, o); return o.err })
+				note(o)
+			})
+		}
+		if failed.Load() {
+			return errors.New("an earlier record failed") // which settle reports below
+		}
+		return nil
+	})
+	running.Wait()
+	for _, o := range outcomes {
+		if err := f.settle(c, o); err != nil {
+			return err
+		}
+	}
+	return readErr
+}

@@ -1,0 +1,71 @@
+package step
+
+import (
+	"context"
+	"sync"
+)
+
+// Keep copies b into memory that is recycled after the current chunk commits.
+// Outside a step it copies to the heap, so processors can be called directly.
+func Keep(ctx context.Context, b []byte) []byte {
+	return append(Buffer(ctx, len(b)), b...)
+}
+
+// Buffer returns an empty slice with room for n bytes, in the same memory as [Keep].
+func Buffer(ctx context.Context, n int) []byte {
+	if m, ok := ctx.Value(memoryKey{}).(*memory); ok {
+		return m.take(n)
+	}
+	return make([]byte, 0, n)
+}
+
+type memoryKey struct{}
+
+const blockSize = 256 << 10
+
+type block [blockSize]byte
+
+var spareBlocks = sync.Pool{New: func() any { return new(block) }}
+
+// memory is one chunk's arena.
+type memory struct {
+	shared bool // processors run concurrently, so mu is needed
+	mu     sync.Mutex
+	blocks []*block
+	free   []byte // the rest of the last block
+	taken  int
+}
+
+func (m *memory) take(n int) []byte {
+	if m.shared {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+	}
+	m.taken += n
+	if n > len(m.free) || m.free == nil {
+		if n > blockSize/4 {
+			return make([]byte, 0, n) // rather than waste the rest of a block
+		}
+		next := spareBlocks.Get().(*block) //nolint:errcheck // the pool holds nothing else
+		m.blocks, m.free = append(m.blocks, next), next[:]
+	}
+	b := m.free[:0:n]
+	m.free = m.free[n:]
+	return b
+}
+
+func (m *memory) size() int {
+	if m.shared {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+	}
+	return m.taken
+}
+
+func (m *memory) release() {
+	for _, b := range m.blocks {
+		spareBlocks.Put(b)
+	}
+	clear(m.blocks)
+	m.blocks, m.free, m.taken = m.blocks[:0], nil, 0
+}

@@ -1,0 +1,126 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// Pipeline is a reader, processor and writer whose types agree. [Pipe] makes one.
+type Pipeline struct {
+	// pass opens the streams at the checkpoint and runs chunks until the input
+	// ends or something goes wrong.
+	pass func(ctx context.Context, run *partitionRun) error
+}
+
+// Pipe joins the three. The compiler infers all four type arguments.
+func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O, error), w Writer[O, WC]) Pipeline {
+	return Pipeline{pass: func(ctx context.Context, run *partitionRun) (err error) {
+		fill := &filler[I, O]{partitionRun: run, read: r.Read, process: process}
+		fill.located, _ = r.(Located)
+		if fill.checkpoint, err = open(ctx, run.env, "reader", r, run.checkpoint.Reader); err != nil {
+			return err
+		}
+		defer func() { err = worse(err, closeStream("reader", r)) }()
+
+		commit := &committer[O]{partitionRun: run}
+		if divert := run.task.Divert; divert != nil {
+			commit.write = func(_ context.Context, _ pgx.Tx, items []O) error { return divert(items) }
+			commit.checkpoint = func() (flow.JSON, error) { return nil, nil }
+			return runPass(ctx, fill, commit)
+		}
+		commit.write = w.Write
+		commit.finisher, _ = w.(Finisher)
+		if commit.checkpoint, err = open(ctx, run.env, "writer", w, run.checkpoint.Writer); err != nil {
+			return err
+		}
+		defer func() { err = worse(err, closeStream("writer", w)) }()
+		return runPass(ctx, fill, commit)
+	}}
+}
+
+// open opens s at a stored checkpoint, and returns the way to take the next ones.
+func open[C any](ctx context.Context, env *Env, role string, s Stream[C], stored flow.JSON) (func() (flow.JSON, error), error) {
+	what := "the " + role + "'s checkpoint"
+	from, err := flow.Decode[C](stored)
+	if err = errors.Join(flow.Storable[C](), err); err != nil {
+		return nil, fmt.Errorf("%s: %w", what, err)
+	}
+	if err := s.Open(ctx, env, from); err != nil {
+		return nil, err
+	}
+	return func() (flow.JSON, error) { return encodeState(what, s.Checkpoint()) }, nil
+}
+
+func closeStream[C any](role string, s Stream[C]) error {
+	if err := flow.Guard(s.Close); err != nil {
+		return closeError{fmt.Errorf("close the %s: %w", role, err)}
+	}
+	return nil
+}
+
+// closeError fails the step, even when the pass ended only to be retried.
+type closeError struct{ error }
+
+func (e closeError) Unwrap() error { return e.error }
+
+// runPass fills one chunk while the one before it commits.
+func runPass[I, O any](ctx context.Context, fill *filler[I, O], commit *committer[O]) error {
+	filling, cancel := context.WithCancel(ctx)
+	empty, full := make(chan *chunk[O], 2), make(chan *chunk[O], 2)
+	chunks := []*chunk[O]{newChunk[O](filling, fill.opts), newChunk[O](filling, fill.opts)}
+	empty <- chunks[0]
+	if fill.hooks.BeforeChunk == nil { // the hook must not overtake the commit before it
+		empty <- chunks[1]
+	}
+
+	fill.next = fill.total.Read
+	go func() {
+		defer close(full)
+		for c := range empty {
+			c.err = flow.Guard(func() error { return fill.fill(c) })
+			final := c.err != nil || c.last || c.stopped
+			if full <- c; final {
+				return
+			}
+		}
+	}()
+	defer func() {
+		// The reader must be idle before it is closed.
+		cancel()
+		close(empty)
+		for range full {
+			continue
+		}
+		for _, c := range chunks {
+			c.memory.release()
+		}
+	}()
+
+	for {
+		c := <-full
+		if c.err == nil {
+			c.err = commit.commit(ctx, c)
+		}
+		switch {
+		case c.err != nil:
+			return discarded{c.err}
+		case c.afterErr != nil:
+			return c.afterErr
+		case c.last:
+			return nil
+		case c.stopped:
+			return ErrStopped
+		}
+		empty <- c
+	}
+}
+
+// discarded is an error that cost a chunk.
+type discarded struct{ error }
+
+func (e discarded) Unwrap() error { return e.error }

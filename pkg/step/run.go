@@ -1,0 +1,164 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// partitionRun is what outlives a rollback: the last commit and the retry budgets.
+type partitionRun struct {
+	task  *flow.Task
+	env   *Env
+	opts  Options
+	hooks Hooks
+	pacer pacer
+
+	stop     context.Context
+	stopping atomic.Bool // stop, in a form that is cheap to check for each record
+	halt     func()
+
+	checkpoint flow.Checkpoint
+	total      flow.Counts
+
+	// These two change only between passes.
+	retries   map[int64]int // spent so far, by record number
+	replayEnd int64         // records before this one commit one at a time
+}
+
+// runChunks runs one partition to its end, through any retries with rollback.
+func runChunks(ctx context.Context, task *flow.Task, build func() Pipeline) error {
+	run := &partitionRun{
+		task: task, env: (*Env)(task.Env), opts: optionsOf(task), hooks: hooksOf(task),
+		checkpoint: task.Checkpoint, total: task.Counts, retries: map[int64]int{},
+	}
+	run.pacer = pacer{ledger: task.Ledger, rate: run.opts.Rate}
+	var cancel context.CancelFunc
+	run.stop, cancel = context.WithCancel(task.Stop)
+	run.halt = func() { run.stopping.Store(true); cancel() }
+	defer cancel()
+	defer context.AfterFunc(task.Stop, run.halt)()
+
+	for {
+		pipeline := build()
+		if pipeline.pass == nil {
+			return errors.New("the step's function returned a Pipeline that step.Pipe did not make")
+		}
+		err := pipeline.pass(ctx, run)
+		if err == nil || interrupted(ctx, err) || errors.Is(err, ErrStopped) {
+			return err
+		}
+		if err := run.recover(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// recover returns nil if the partition is to be reopened after cause.
+func (r *partitionRun) recover(ctx context.Context, cause error) error {
+	task := r.task
+	task.Env.Engine.TakeResults() // they belong to work that was undone
+	failure, located := errors.AsType[*recordError](cause)
+	if _, ok := errors.AsType[discarded](cause); ok {
+		if err := task.Ledger.CountRollback(ctx); err != nil {
+			return err
+		}
+		if r.hooks.OnChunkError != nil {
+			if err := r.hooks.OnChunkError(ctx, r.env, cause); err != nil {
+				return errors.Join(cause, err)
+			}
+		}
+	} else {
+		// Opening failed, which is charged to the record that it would have read.
+		failure = &recordError{err: cause, first: r.total.Read, last: r.total.Read}
+	}
+	_, closing := errors.AsType[closeError](cause)
+	if failure == nil || closing || !r.mayRetry(failure.err, failure.first, failure.last) {
+		return r.explain(ctx, cause, failure, located)
+	}
+
+	maps.DeleteFunc(r.retries, func(number int64, _ int) bool { return number < r.total.Read })
+	for number := failure.first; number <= failure.last; number++ {
+		r.retries[number]++
+	}
+	r.replayEnd = max(r.replayEnd, failure.last+1)
+	retry := r.retries[failure.first]
+	if err := r.onRetry(ctx, retry, failure.err); err != nil {
+		return err
+	}
+	return r.sleep(ctx, flow.Backoff(retry, r.opts.Backoff, r.opts.MaxBackoff))
+}
+
+// explain puts the place of the record, if it is known, before cause.
+func (r *partitionRun) explain(ctx context.Context, cause error, failure *recordError, located bool) error {
+	if failure != nil && errors.Is(failure.err, errRetry) && r.retries[failure.first] > 0 {
+		cause = fmt.Errorf("%w (retried %d times)", cause, r.retries[failure.first])
+	}
+	if !located || failure.origin.Input == "" {
+		return cause
+	}
+	return fmt.Errorf("%s: %w", r.env.Engine.Place(ctx, flow.Origin(failure.origin)), cause)
+}
+
+// recordError is an error charged to the records first to last.
+type recordError struct {
+	err         error
+	first, last int64
+	origin      Origin // if it is about a single record
+}
+
+func (e *recordError) Error() string { return e.err.Error() }
+func (e *recordError) Unwrap() error { return e.err }
+
+func (rec record) failure(err error) *recordError {
+	return &recordError{err: err, first: rec.number, last: rec.number, origin: rec.origin}
+}
+
+// mayRetry reports whether err asks for a rollback that the records can afford.
+func (r *partitionRun) mayRetry(err error, first, last int64) bool {
+	if !errors.Is(err, errRetry) {
+		return false
+	}
+	for number := first; number <= last; number++ {
+		if r.retries[number] >= r.opts.MaxRetries {
+			return false
+		}
+	}
+	return true
+}
+
+func rejects(err error) bool { return errors.Is(err, errReject) }
+
+// setsAside reports whether err, charged to the given records, is a reject now.
+func (r *partitionRun) setsAside(err error, first, last int64) bool {
+	return rejects(err) && !flow.IsOutage(err) && !r.mayRetry(err, first, last)
+}
+
+// overLimit is the failure that the first reject too many causes.
+func (r *partitionRun) overLimit(reject flow.Reject) error {
+	// Only the text is kept: the reason's marks must not steer the engine again.
+	err := errors.New(reject.Err.Error())
+	hint := "mend the input, or run the same command with --max-rejects N to set such records aside"
+	if r.opts.MaxRejects > 0 {
+		err = fmt.Errorf("%w (one reject more than the %d allowed)", err, r.opts.MaxRejects)
+		hint = "mend the input, or run the same command with a higher --max-rejects"
+	}
+	if own := flow.HintOf(reject.Err); own != "" {
+		hint = own + "; or " + hint
+	}
+	origin := Origin(reject.Origin)
+	origin.Raw = nil
+	return &recordError{err: Hint(err, hint), origin: origin}
+}
+
+func (r *partitionRun) onRetry(ctx context.Context, retry int, cause error) error {
+	r.env.Log.DebugContext(ctx, "retrying", "retry", retry, "error", cause)
+	if r.hooks.OnRetry == nil {
+		return nil
+	}
+	return r.hooks.OnRetry(ctx, r.env, retry, cause)
+}
