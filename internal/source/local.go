@@ -1,0 +1,86 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// Find expands a pattern into the files that match it, in order of name.
+func (Files) Find(_ context.Context, pattern string) ([]string, error) {
+	if _, err := os.Stat(pattern); err == nil {
+		return []string{pattern}, nil // even if its name looks like a pattern
+	}
+	matches, err := filepath.Glob(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", pattern, err)
+	}
+	if len(matches) == 0 {
+		return nil, flow.Hint(fmt.Errorf("no file matches %s", pattern), "check the path")
+	}
+	return matches, nil
+}
+
+// localFile fails a read if the file has been written to since it was opened, so
+// that no chunk ever mixes two versions.
+type localFile struct {
+	*os.File
+	in flow.Input
+}
+
+func openLocal(location string) (object, flow.Input, error) {
+	path, err := filepath.Abs(location)
+	if err != nil {
+		return nil, flow.Input{}, err
+	}
+	// Before opening, which would block on a pipe.
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, flow.Input{}, explainOpen(path, err)
+	}
+	if info.IsDir() {
+		return nil, flow.Input{}, flow.Hint(fmt.Errorf("%s is a folder", path), "name the file in it")
+	}
+	if !info.Mode().IsRegular() {
+		return nil, flow.Input{}, flow.Hint(fmt.Errorf("%s is a pipe or a device, which cannot be split or resumed", path),
+			"save the data to a file first")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, flow.Input{}, explainOpen(path, err)
+	}
+	in := flow.Input{Location: path, Size: info.Size(), Version: version(info)}
+	return localFile{file, in}, in, nil
+}
+
+func explainOpen(path string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return flow.Hint(fmt.Errorf("%s: no such file", path), "check the path; workers must see the file at the same one")
+	case errors.Is(err, fs.ErrPermission):
+		return flow.Hint(fmt.Errorf("%s: permission denied", path), "let this user read the file and the folders above it")
+	}
+	return err
+}
+
+func version(info fs.FileInfo) string {
+	return fmt.Sprintf("%d bytes, modified %s", info.Size(), info.ModTime().UTC().Format(time.RFC3339Nano))
+}
+
+func (f localFile) ReadAt(b []byte, offset int64) (int, error) {
+	n, readErr := f.File.ReadAt(b, offset)
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if version(info) != f.in.Version {
+		return 0, changed(f.in)
+	}
+	return n, readErr
+}

@@ -1,0 +1,142 @@
+// Package source opens inputs. Every input is read through the same three steps,
+// whatever holds it: describe it, open one version of it at an offset, unpack it.
+package source
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// ErrChanged means that a location no longer holds the version that a run began with.
+var ErrChanged = errors.New("has changed since the run began")
+
+// Files is the flow.Source for local files.
+type Files struct{}
+
+// object is one version of what a location holds, still packed.
+type object interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Describe returns what is at location now.
+func (Files) Describe(_ context.Context, location string) (flow.Input, error) {
+	file, in, err := openLocal(location)
+	if err != nil {
+		return in, err
+	}
+	defer file.Close()
+	if in.Digest, err = digest(file, in.Size); err != nil {
+		return in, err
+	}
+	if in.Packing, err = sniff(file); err != nil || in.Packing == "" {
+		return in, err
+	}
+	content, err := unpack(file, in) // a broken archive is refused before the run starts
+	if err != nil {
+		return in, err
+	}
+	return in, content.Close()
+}
+
+// digest hashes a small object whole and a large one at evenly spread samples. An
+// edit between the samples shows in the version instead.
+func digest(from io.ReaderAt, size int64) (string, error) {
+	const samples, sampleSize = 64, 16 << 10
+	hash := sha256.New()
+	fmt.Fprintln(hash, size)
+	buf := make([]byte, sampleSize)
+	for i := range int64(samples) {
+		start := max(i*sampleSize, i*(size-sampleSize)/(samples-1))
+		if _, err := io.CopyBuffer(hash, io.NewSectionReader(from, start, sampleSize), buf); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
+}
+
+// Open reads in from a byte of its unpacked content. If this process cannot see
+// that version, the error declines: another worker may.
+func (Files) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCloser, error) {
+	file, now, err := openLocal(in.Location)
+	if err != nil {
+		return nil, flow.Decline(err)
+	}
+	if now.Version != in.Version {
+		return nil, errors.Join(changed(in), file.Close())
+	}
+	if in.Packing == "" {
+		return readCloser{io.NewSectionReader(file, offset, max(in.Size-offset, 0)), file.Close}, nil
+	}
+	content, err := unpack(file, in)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	all := readCloser{content, func() error { return errors.Join(content.Close(), file.Close()) }}
+	if err := discard(ctx, content, offset, func([]byte) {}); err != nil {
+		return nil, errors.Join(err, all.Close())
+	}
+	return all, nil
+}
+
+func changed(in flow.Input) error {
+	return flow.Decline(flow.Hint(fmt.Errorf("%s %w", in.Location, ErrChanged),
+		"wait until nothing writes to it any more, then run the same command"))
+}
+
+// Check returns an error unless in's location still holds the same version.
+func Check(ctx context.Context, source flow.Source, in flow.Input) error {
+	content, err := source.Open(ctx, in, 0)
+	if err != nil {
+		return err
+	}
+	return content.Close()
+}
+
+// Lines returns the line number of each offset; they must ascend.
+func (f Files) Lines(ctx context.Context, in flow.Input, offsets []int64) ([]int64, error) {
+	content, err := f.Open(ctx, in, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	lines := make([]int64, len(offsets))
+	at, line := int64(0), int64(1)
+	for i, offset := range offsets {
+		if err := discard(ctx, content, offset-at, func(b []byte) { line += int64(bytes.Count(b, []byte{'\n'})) }); err != nil {
+			return nil, err
+		}
+		at, lines[i] = offset, line
+	}
+	return lines, nil
+}
+
+// discard reads past up to n bytes, showing them to see.
+func discard(ctx context.Context, r io.Reader, n int64, see func([]byte)) error {
+	buf := make([]byte, min(n, 256<<10))
+	for n > 0 && ctx.Err() == nil {
+		got, err := r.Read(buf[:min(n, int64(len(buf)))])
+		see(buf[:got])
+		n -= int64(got)
+		if err == io.EOF {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+type readCloser struct {
+	io.Reader
+	close func() error
+}
+
+func (r readCloser) Close() error { return r.close() }

@@ -1,0 +1,131 @@
+package source
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// sniff names the packing of an object by its first bytes; its name may be anything.
+func sniff(from io.ReaderAt) (string, error) {
+	var head [4]byte
+	if _, err := from.ReadAt(head[:], 0); err != nil && err != io.EOF {
+		return "", err
+	}
+	switch magic := string(head[:]); {
+	case magic == "PK\x03\x04", magic == "PK\x05\x06":
+		return "zip", nil
+	case magic[:2] == "\x1f\x8b":
+		return "gzip", nil
+	case magic == "\x28\xb5\x2f\xfd":
+		return "zstd", nil
+	}
+	return "", nil
+}
+
+// unpack returns the content of a packed object. Its checksum is verified when
+// the end is read.
+func unpack(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
+	content, err := openPacked(from, in)
+	if err != nil {
+		return nil, damaged(in, err)
+	}
+	return unpacked{content, in}, nil
+}
+
+func openPacked(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
+	buffered := func(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, 256<<10) }
+	switch in.Packing {
+	case "gzip":
+		return gzip.NewReader(buffered(io.NewSectionReader(from, 0, in.Size)))
+	case "zstd":
+		decoder, err := zstd.NewReader(buffered(io.NewSectionReader(from, 0, in.Size)), zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	}
+	archive, err := zip.NewReader(&readAhead{from: from}, in.Size)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := onlyEntry(archive)
+	if err != nil {
+		return nil, err
+	}
+	return entry.Open()
+}
+
+// onlyEntry returns the one file in an archive, passing over what macOS adds.
+func onlyEntry(archive *zip.Reader) (*zip.File, error) {
+	var entries []*zip.File
+	var names []string
+	for _, entry := range archive.File {
+		if !entry.Mode().IsDir() && !strings.HasPrefix(entry.Name, "__MACOSX/") && path.Base(entry.Name) != ".DS_Store" {
+			entries, names = append(entries, entry), append(names, entry.Name)
+		}
+	}
+	if len(entries) != 1 {
+		return nil, flow.Hint(fmt.Errorf("it holds %d files %q, not one", len(entries), names[:min(len(names), 5)]),
+			"unzip it, and name the file that you want")
+	}
+	return entries[0], nil
+}
+
+// readAhead turns the zip reader's many small reads into few large ones.
+type readAhead struct {
+	from  io.ReaderAt
+	buf   []byte
+	start int64
+}
+
+func (r *readAhead) ReadAt(b []byte, offset int64) (int, error) {
+	const size = 256 << 10
+	if len(b) >= size {
+		return r.from.ReadAt(b, offset)
+	}
+	if offset < r.start || offset+int64(len(b)) > r.start+int64(len(r.buf)) {
+		if r.buf == nil {
+			r.buf = make([]byte, size)
+		}
+		n, err := r.from.ReadAt(r.buf[:size], offset)
+		r.buf, r.start = r.buf[:n], offset
+		if n < len(b) {
+			return copy(b, r.buf), err
+		}
+	}
+	return copy(b, r.buf[offset-r.start:]), nil
+}
+
+type unpacked struct {
+	io.ReadCloser
+	in flow.Input
+}
+
+func (u unpacked) Read(b []byte) (int, error) {
+	n, err := u.ReadCloser.Read(b)
+	if err != nil && err != io.EOF {
+		err = damaged(u.in, err)
+	}
+	return n, err
+}
+
+func damaged(in flow.Input, err error) error {
+	switch {
+	case errors.Is(err, flow.ErrDeclined):
+		return err
+	case flow.HintOf(err) != "":
+		return fmt.Errorf("%s: %w", in.Location, err)
+	}
+	// Only the text is kept, as an unexpected EOF must not pass for the end of the input.
+	return flow.Hint(fmt.Errorf("%s is a damaged or incomplete %s file: %s", in.Location, in.Packing, err.Error()), "download it again")
+}

@@ -1,0 +1,185 @@
+package file
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// DefaultMaxRecordBytes is the size above which a record is rejected, unless the
+// run sets another limit.
+const DefaultMaxRecordBytes = 64 << 20
+
+// Line is one line of an input.
+type Line struct {
+	Bytes  []byte // without the line end; valid until its chunk commits
+	Offset int64  // of its first byte in the unpacked input
+	Open   bool   // the input ends with this line, and no line end follows it
+}
+
+// Offset is a reader's position: the next record is the first that begins at or
+// after Byte.
+type Offset struct {
+	Byte int64 `json:"byte"`
+}
+
+// Lines reads the lines that begin in r. Lines end in LF or CRLF. A byte order
+// mark is passed over, and so are lines that hold only white space.
+func Lines(r Range) step.Reader[Line, Offset] { return &lineReader{span: r} }
+
+const readBuffer = 256 << 10
+
+var (
+	byteOrderMark = []byte("\xef\xbb\xbf")
+	spareReaders  = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readBuffer) }}
+)
+
+type lineReader struct {
+	span    Range
+	env     *step.Env
+	limit   int
+	content io.ReadCloser
+	buf     *bufio.Reader
+	at      int64 // of the next byte in buf
+	midLine bool  // the bytes up to the next line end belong to an earlier record
+	origin  step.Origin
+}
+
+func (r *lineReader) Open(ctx context.Context, env *step.Env, from Offset) error {
+	r.env, r.limit = env, cmp.Or(env.Engine.Settings.MaxRecordBytes, DefaultMaxRecordBytes)
+	r.origin = step.Origin{Input: env.Engine.Current(flow.Input(r.span.Input)).Location, Unit: flow.UnitByte}
+	r.buf = spareReaders.Get().(*bufio.Reader) //nolint:errcheck // the pool holds nothing else
+	// The byte before the start says whether a line begins there.
+	start := max(r.span.Start, from.Byte)
+	r.midLine = start > 0
+	return r.seek(ctx, max(start-1, 0))
+}
+
+func (r *lineReader) seek(ctx context.Context, offset int64) error {
+	content, err := Open(ctx, r.env, r.span.Input, offset)
+	if err != nil {
+		return err
+	}
+	if r.content != nil {
+		err = r.content.Close()
+	}
+	r.content, r.at = content, offset
+	r.buf.Reset(content)
+	return err
+}
+
+func (r *lineReader) Read(ctx context.Context) (Line, error) {
+	for r.span.End == 0 || r.at < r.span.End {
+		start := r.at
+		text, err := r.slice()
+		if len(text) == 0 && err == io.EOF {
+			break
+		}
+		long := errors.Is(err, bufio.ErrBufferFull)
+		if err != nil && err != io.EOF && !long {
+			return Line{}, err
+		}
+		if r.midLine {
+			r.midLine = long
+			continue
+		}
+		if start == 0 && bytes.HasPrefix(text, byteOrderMark) {
+			start, text = int64(len(byteOrderMark)), text[len(byteOrderMark):]
+		}
+		r.origin.Position = start
+		if long {
+			text, err = r.readLong(ctx, start, text)
+		} else {
+			text, err = step.Keep(ctx, text), nil
+		}
+		if err != nil {
+			return Line{}, err
+		}
+		text, ended := bytes.CutSuffix(text, []byte{'\n'})
+		text = bytes.TrimSuffix(text, []byte{'\r'})
+		if len(bytes.TrimLeft(text, " \t\r")) == 0 {
+			continue
+		}
+		if len(text) > r.limit {
+			return Line{}, r.tooLong(ctx, text)
+		}
+		r.origin.Raw = text
+		return Line{Bytes: text, Offset: start, Open: !ended}, nil
+	}
+	return Line{}, step.ErrEnd
+}
+
+func (r *lineReader) slice() ([]byte, error) {
+	text, err := r.buf.ReadSlice('\n')
+	r.at += int64(len(text))
+	return text, err
+}
+
+// readLong returns the whole of a line that begins with head and overflows the
+// buffer. In a plain file it measures the line first and then reads it again, so
+// that one over the limit is never held. Packed content cannot be read twice
+// cheaply, and is held up to the limit.
+func (r *lineReader) readLong(ctx context.Context, start int64, head []byte) ([]byte, error) {
+	packed := r.span.Input.Packing != ""
+	pieces := [][]byte{bytes.Clone(head)}
+	for more := true; more; {
+		piece, err := r.slice()
+		if more = errors.Is(err, bufio.ErrBufferFull); err != nil && err != io.EOF && !more {
+			return nil, err
+		}
+		if r.at-start > int64(r.limit+len("\r\n")) {
+			r.midLine = more
+			return nil, r.tooLong(ctx, pieces[0])
+		}
+		if packed {
+			pieces = append(pieces, bytes.Clone(piece))
+		}
+	}
+	size := int(r.at - start)
+	text := step.Buffer(ctx, size)
+	if packed {
+		for _, piece := range pieces {
+			text = append(text, piece...)
+		}
+		return text, nil
+	}
+	if err := r.seek(ctx, start); err != nil {
+		return nil, err
+	}
+	r.at += int64(size)
+	_, err := io.ReadFull(r.buf, text[:size])
+	return text[:size], err
+}
+
+// tooLong rejects a record, keeping only enough of it to recognise it by.
+func (r *lineReader) tooLong(ctx context.Context, head []byte) error {
+	r.origin.Raw = step.Keep(ctx, head[:min(len(head), 1024)])
+	return step.Reject(step.Hint(fmt.Errorf("the record is longer than the limit of %d bytes", r.limit),
+		"raise --max-record-size if records really are that long"))
+}
+
+func (r *lineReader) Checkpoint() Offset {
+	if r.midLine {
+		return Offset{r.at + 1} // which Open steps back from
+	}
+	return Offset{r.at}
+}
+
+func (r *lineReader) Origin() step.Origin { return r.origin }
+func (r *lineReader) Progress() int64     { return r.at - r.span.Start }
+
+func (r *lineReader) Close() error {
+	r.buf.Reset(nil)
+	spareReaders.Put(r.buf)
+	content := r.content
+	r.buf, r.content = nil, nil
+	return content.Close()
+}

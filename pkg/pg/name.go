@@ -1,0 +1,81 @@
+// Package pg reads and writes Postgres tables in steps.
+//
+// Tables are named as in SQL: orders, sales.orders or "Orders". [Name] quotes a
+// name that comes from a user.
+package pg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// Name returns the SQL name of a table, whatever characters its parts hold. With
+// no schema the search path decides.
+func Name(schema, table string) string {
+	if schema == "" {
+		return quote(table)
+	}
+	return pgx.Identifier{schema, table}.Sanitize()
+}
+
+func quote(identifier string) string { return pgx.Identifier{identifier}.Sanitize() }
+
+// querier is a pool, a connection or a transaction.
+type querier interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// relation is a table as the catalog has it.
+type relation struct {
+	name string // quoted, with its schema
+	oid  uint32
+	mark string // changes when the table is dropped and made again, or truncated
+}
+
+var errNoTable = errors.New("does not exist")
+
+// find looks a table up. Inside [Replace], a table's name leads to its staging table.
+func find(ctx context.Context, env *step.Env, db querier, table string) (relation, error) {
+	if stage, ok := env.Engine.Staged(flow.StageTable, table); ok {
+		return lookUp(ctx, db, stage.Location)
+	}
+	return lookUp(ctx, db, table)
+}
+
+func lookUp(ctx context.Context, db querier, table string) (relation, error) {
+	var rel relation
+	err := db.QueryRow(ctx, `
+		SELECT format('%s.%I', relnamespace::regnamespace, relname), oid, oid || '/' || relfilenode
+		FROM pg_class WHERE oid = to_regclass($1)`, table).Scan(&rel.name, &rel.oid, &rel.mark)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return rel, fmt.Errorf("table %s %w", table, errNoTable)
+	}
+	if err != nil {
+		return rel, fmt.Errorf("look up table %s: %w", table, flow.FromDB(err))
+	}
+	return rel, nil
+}
+
+// collect runs a query and returns its only column.
+func collect[T any](ctx context.Context, db querier, sql string, args ...any) ([]T, error) {
+	rows, _ := db.Query(ctx, sql, args...) // CollectRows reports the error
+	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
+	return values, flow.FromDB(err)
+}
+
+// Exec is a [step.TaskTx] that runs sql, which may be several statements.
+func Exec[P any](name, sql string) step.Step[P] {
+	return step.TaskTx(name, func(ctx context.Context, _ *step.Env, tx pgx.Tx, _ P) error {
+		_, err := tx.Exec(ctx, sql)
+		return err
+	})
+}

@@ -1,0 +1,163 @@
+package pg
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+func (r replacement) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON, stages []flow.Stage) error {
+	destinations, err := r.destinations(ctx, env, tx, params)
+	if err != nil {
+		return err
+	}
+	if len(destinations) != len(stages) {
+		return step.Hint(fmt.Errorf("the job has %d tables now, but had %d when the run began", len(destinations), len(stages)),
+			"run the same command with --again")
+	}
+	if err := analyze(ctx, env, stages); err != nil {
+		return err
+	}
+
+	// Slow work comes first: a rename shuts readers out until the commit.
+	var refills []refill
+	var renames []func() error
+	for i, d := range destinations {
+		staging := stages[i].Location
+		old, err := d.existing(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if old != nil {
+			same, err := d.prepare(ctx, env, tx, staging)
+			if err != nil {
+				return err
+			}
+			if !same {
+				refills = append(refills, refill{d.sqlName, staging})
+				continue
+			}
+		}
+		renames = append(renames, func() error { return d.rename(ctx, env, tx, staging, old != nil) })
+	}
+	if err := refillAll(ctx, env, tx, refills); err != nil {
+		return err
+	}
+	for _, rename := range renames {
+		if err := rename(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// analyze gives the planner statistics from the first query on. They need no
+// fence, and outside the transaction they outlast a wait for a lock. The sample is
+// small, as a full one of long texts takes as long as loading 300 MB.
+func analyze(ctx context.Context, env *flow.Env, stages []flow.Stage) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2)
+	for _, stage := range stages {
+		group.Go(func() error {
+			done, err := collect[bool](ctx, env.DB, `SELECT reltuples > 0 FROM pg_class WHERE oid = $1::text::regclass`, stage.Location)
+			if err == nil && !done[0] {
+				_, err = env.DB.Exec(ctx, "SET LOCAL default_statistics_target = 10; ANALYZE "+stage.Location)
+			}
+			return flow.FromDB(err)
+		})
+	}
+	return group.Wait()
+}
+
+// prepare shuts writers out of the old table, checks that it may go, and reports
+// whether it differs from the staging table in nothing but its rows.
+func (d destination) prepare(ctx context.Context, env *flow.Env, tx pgx.Tx, staging string) (same bool, err error) {
+	if err := lock(ctx, env, tx, d.sqlName, lockWriters); err != nil {
+		return false, err
+	}
+	if !env.Engine.Settings.AllowShrink {
+		if err := d.checkSize(ctx, tx, staging); err != nil {
+			return false, err
+		}
+	}
+	return sameShape(ctx, tx, d.sqlName, staging)
+}
+
+// checkSize refuses to halve a table. It counts rows only if the estimates are close.
+func (d destination) checkSize(ctx context.Context, tx pgx.Tx, staging string) error {
+	var safe bool
+	err := tx.QueryRow(ctx, `
+		SELECT old.reltuples > 0 AND old.relpages > 0 AND new.reltuples >=
+			0.8 * old.reltuples * pg_relation_size(old.oid) / current_setting('block_size')::int / greatest(old.relpages, 1)
+		FROM pg_class old, pg_class new WHERE old.oid = $1::text::regclass AND new.oid = $2::text::regclass`, d.sqlName, staging).Scan(&safe)
+	if err != nil || safe {
+		return err
+	}
+	var before, after int64
+	err = tx.QueryRow(ctx, fmt.Sprintf(`SELECT (SELECT count(*) FROM %s), (SELECT count(*) FROM %s)`, d.sqlName, staging)).Scan(&before, &after)
+	if err == nil && 2*after < before {
+		return step.Hint(fmt.Errorf("table %s has %d rows and would be left with %d, less than half, so it was not replaced", d.sqlName, before, after),
+			"check that the input is whole; if it is, run the same command with --allow-shrink")
+	}
+	return err
+}
+
+// sameShape reports whether dropping old for staging would lose nothing but rows:
+// no view, key, index, trigger, policy, grant, column, setting or comment. Which
+// columns may be NULL is the job's to say, and may differ from run to run.
+func sameShape(ctx context.Context, tx pgx.Tx, old, staging string) (bool, error) {
+	shapes, err := collect[string](ctx, tx, `
+		SELECT ROW(relkind, relowner, relacl, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relispartition,
+			array_remove(reloptions, 'autovacuum_enabled=false'),
+			ARRAY(SELECT ROW(attname, atttypid, atttypmod, attcollation, attacl, attstattarget, attstorage,
+					attcompression, attidentity, col_description(c.oid, attnum),
+					(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum))
+				FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+			ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype <> 'n' ORDER BY 1),
+			ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid),
+			ARRAY(SELECT ROW(classid, refobjsubid, deptype) FROM pg_depend
+				WHERE (refclassid, refobjid) IN (('pg_class'::regclass, c.oid), ('pg_type'::regclass, c.reltype))
+					AND NOT EXISTS (SELECT FROM pg_constraint WHERE classid = tableoid AND oid = objid AND conrelid = c.oid) ORDER BY 1))::text
+		FROM pg_class c WHERE oid IN ($1::text::regclass, $2::text::regclass)`, old, staging)
+	return err == nil && shapes[0] == shapes[1], err
+}
+
+// rename puts the staging table in the place of the old one.
+func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, staging string, exists bool) error {
+	statements, err := collect[string](ctx, tx, `
+		SELECT format('COMMENT ON TABLE %s IS %L', $1::text, coalesce(obj_description(to_regclass($2), 'pg_class'), $3))`,
+		staging, d.sqlName, d.stamp)
+	if err != nil {
+		return err
+	}
+	if exists {
+		if err := lock(ctx, env, tx, d.sqlName, lockEveryone); err != nil {
+			return err
+		}
+		statements = append(statements, "DROP TABLE "+d.sqlName)
+	}
+	if err := lock(ctx, env, tx, staging, lockEveryone); err != nil {
+		return err
+	}
+	statements = append(statements, "ALTER TABLE "+staging+" RESET (autovacuum_enabled)", "ALTER TABLE "+staging+" RENAME TO "+quote(d.Name))
+	if _, err := tx.Exec(ctx, strings.Join(statements, "; ")); err != nil {
+		return fmt.Errorf("publish %s: %w", d.sqlName, err)
+	}
+
+	// Its constraints take the names that they would have had, where those are free.
+	statements, err = collect[string](ctx, tx, `
+		SELECT format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', $1::text, conname, plain)
+		FROM pg_constraint, replace(conname, $2, $3) AS plain
+		WHERE conrelid = $1::text::regclass AND plain <> conname AND octet_length(plain) <= 63
+			AND to_regclass(format('%I.%I', $4::text, plain)) IS NULL`, d.sqlName, stagingName(env, d), d.Name, d.schema)
+	if err == nil && len(statements) > 0 {
+		_, err = tx.Exec(ctx, strings.Join(statements, "; "))
+	}
+	return err
+}

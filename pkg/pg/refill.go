@@ -1,0 +1,64 @@
+package pg
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// refill is a table that keeps its definition and gets the rows of another.
+type refill struct{ table, staging string }
+
+// refillAll swaps the rows in one statement, so that a foreign key is checked only
+// once the new rows are in.
+func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) error {
+	if len(refills) == 0 {
+		return nil
+	}
+	var clauses, tables []string
+	for i, r := range refills {
+		if err := r.allowNulls(ctx, env, tx); err != nil {
+			return err
+		}
+		columns, err := collect[string](ctx, tx, `
+			SELECT quote_ident(attname) FROM pg_attribute
+			WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum`, r.staging)
+		if err != nil {
+			return err
+		}
+		// Counting the deleted rows makes the delete finish before the insert begins.
+		clauses = append(clauses, fmt.Sprintf(`gone%d AS (DELETE FROM %s RETURNING 1),
+			added%[1]d AS (INSERT INTO %[2]s (%[3]s) OVERRIDING SYSTEM VALUE SELECT %[3]s FROM %[4]s WHERE (SELECT count(*) FROM gone%[1]d) >= 0)`,
+			i, r.table, strings.Join(columns, ", "), r.staging))
+		tables = append(tables, r.table)
+	}
+	list := strings.Join(tables, ", ")
+	if _, err := tx.Exec(ctx, "WITH "+strings.Join(clauses, ", ")+" SELECT; ANALYZE "+list); err != nil {
+		return fmt.Errorf("replace the rows of %s: %w", list, err)
+	}
+	return nil
+}
+
+// allowNulls drops a NOT NULL that this run's definition lacks and its rows break.
+func (r refill) allowNulls(ctx context.Context, env *flow.Env, tx pgx.Tx) error {
+	columns, err := collect[string](ctx, tx, `
+		SELECT quote_ident(attname) FROM pg_attribute old JOIN pg_attribute new USING (attname)
+		WHERE old.attrelid = $1::text::regclass AND new.attrelid = $2::text::regclass AND old.attnotnull AND NOT new.attnotnull`,
+		r.table, r.staging)
+	for _, column := range columns {
+		nulls, err := collect[bool](ctx, tx, fmt.Sprintf(`SELECT true FROM %s WHERE %s IS NULL LIMIT 1`, r.staging, column))
+		if err == nil && len(nulls) > 0 {
+			if err = lock(ctx, env, tx, r.table, lockEveryone); err == nil {
+				_, err = tx.Exec(ctx, fmt.Sprintf(`ALTER TABLE %s ALTER %s DROP NOT NULL`, r.table, column))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
+}
