@@ -1,0 +1,167 @@
+// Package cli is the command line: it parses, wires and prints. Results go to
+// stdout; progress, logs and errors go to stderr.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/windrow-batch/windrow/internal/engine"
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/manager"
+)
+
+// The exit codes.
+const (
+	exitCompleted = iota
+	exitFailed
+	exitRefused
+	exitStopped
+	exitAlreadyCompleted
+)
+
+// app is what the verbs share.
+type app struct {
+	jobs    map[string]*flow.Job
+	stdout  io.Writer
+	stderr  *console
+	log     *slog.Logger
+	level   slog.LevelVar
+	started bool // the command line was understood
+	printed bool // the JSON object has been written
+	closers []func()
+
+	json    bool
+	verbose bool
+	connection
+}
+
+// Manager runs the whole command line for jobs, and returns the exit code.
+func Manager(jobs ...*flow.Job) int {
+	return execute(jobs, func(a *app) *cobra.Command {
+		root := &cobra.Command{
+			Use:   filepath.Base(os.Args[0]),
+			Short: "Batch jobs for Postgres that survive anything",
+			Long: `Batch jobs for Postgres that survive anything.
+
+With no database given, a private Postgres keeps the data. With no NATS given,
+workers run in this process. After any failure, the same command resumes.
+
+Exit codes: 0 completed, 1 failed, 2 refused before starting, 3 stopped,
+4 already completed.`,
+		}
+		for _, group := range []struct {
+			title string
+			verbs []*cobra.Command
+		}{
+			{"Run:", []*cobra.Command{a.runVerb(), a.restartVerb(), a.stopVerb(), a.abandonVerb()}},
+			{"Look:", []*cobra.Command{a.listVerb(), a.statusVerb(), a.rejectsVerb(), a.jobsVerb(), a.sqlVerb()}},
+			{"Operate:", []*cobra.Command{a.serveVerb(), a.workerVerb(), a.dbVerb(), a.migrateVerb(), a.pruneVerb()}},
+		} {
+			root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+			for _, verb := range group.verbs {
+				verb.GroupID = group.title
+				root.AddCommand(verb)
+			}
+		}
+		return root
+	})
+}
+
+// Worker runs the worker's command line for jobs, and returns the exit code.
+func Worker(jobs ...*flow.Job) int {
+	return execute(jobs, func(a *app) *cobra.Command {
+		root := a.workerVerb()
+		root.Use = filepath.Base(os.Args[0])
+		return root
+	})
+}
+
+func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
+	a := &app{stdout: os.Stdout, stderr: &console{out: os.Stderr}}
+	a.log = slog.New(&plainHandler{out: a.stderr, level: &a.level})
+	var err error
+	if a.jobs, err = engine.Index(jobs...); err != nil {
+		return a.exit(flow.Refuse(err))
+	}
+
+	cobra.EnableCommandSorting = false
+	root := build(a)
+	root.AddCommand(a.versionVerb())
+	root.Version, root.SilenceUsage, root.SilenceErrors = version(), true, true
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if a.verbose {
+			a.level.Set(slog.LevelDebug)
+		}
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.connection.check(cmd))
+		a.started = err == nil
+		return err
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
+	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log in detail")
+	a.connection.addFlags(root)
+
+	verb, err := root.ExecuteContextC(interruptible(a.stderr))
+	for i := len(a.closers) - 1; i >= 0; i-- {
+		a.closers[i]()
+	}
+	if err != nil && !a.started {
+		err = flow.Refuse(flow.Hint(err, "see "+verb.CommandPath()+" --help"))
+	}
+	return a.exit(err)
+}
+
+var errInterrupted = flow.Mark(errors.New("interrupted"), flow.ErrStopped)
+
+// interruptible returns a context that the first signal ends. The second quits.
+func interruptible(stderr io.Writer) context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel(errInterrupted)
+		<-signals
+		fmt.Fprintln(stderr, "quitting; what was committed is safe")
+		os.Exit(exitStopped)
+	}()
+	return ctx
+}
+
+// exit reports err, and chooses the exit code.
+func (a *app) exit(err error) int {
+	if err == nil {
+		return exitCompleted
+	}
+	code, label := exitFailed, "error: "
+	if _, done := errors.AsType[*manager.AlreadyCompleted](err); done {
+		code, label = exitAlreadyCompleted, ""
+	} else if errors.Is(err, flow.ErrStopped) || errors.Is(err, context.Canceled) {
+		code, label = exitStopped, ""
+	} else if errors.Is(err, flow.ErrRefused) {
+		code = exitRefused
+	}
+	fmt.Fprintf(a.stderr, "%s%s\n", label, printable(err.Error()))
+	if hint := flow.HintOf(err); hint != "" {
+		fmt.Fprintf(a.stderr, "hint:  %s\n", printable(hint))
+	}
+	if r, ok := errors.AsType[resumable](err); ok {
+		fmt.Fprintf(a.stderr, "to resume: %s\n", r.command)
+	}
+	if a.json && !a.printed {
+		_ = printJSON(a, struct {
+			Error string `json:"error"`
+			Hint  string `json:"hint,omitempty"`
+		}{err.Error(), flow.HintOf(err)}) // the exit code is already that of a failure
+	}
+	return code
+}

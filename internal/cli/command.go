@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// command returns a command line that a person can paste, which connects as this one did.
+func command(words ...string) string {
+	for i, word := range os.Args {
+		name, _, joined := strings.Cut(word, "=")
+		if !slices.Contains([]string{"--database-url", "--nats-url", "--state-schema"}, name) {
+			continue
+		}
+		if words = append(words, word); !joined && i+1 < len(os.Args) {
+			words = append(words, os.Args[i+1])
+		}
+	}
+	return commandLine(words)
+}
+
+var secrets = []struct {
+	pattern *regexp.Regexp
+	mask    string
+}{
+	{regexp.MustCompile(`(?i)(password\s*=\s*)('(\\.|[^'])*'|[^\s&]*)`), "${1}xxxxx"},
+	{regexp.MustCompile(`(postgres(?:ql)?://[^:/@]*):.*@`), "${1}:xxxxx@"},
+}
+
+// commandLine quotes this program's name and words, with passwords masked.
+func commandLine(words []string) string {
+	line := shellWord(os.Args[0])
+	for i, word := range words {
+		for _, secret := range secrets {
+			word = secret.pattern.ReplaceAllString(word, secret.mask)
+		}
+		if strings.HasPrefix(word, "--nats-url=") || i > 0 && words[i-1] == "--nats-url" {
+			word = natsSecret.ReplaceAllString(word, "${1}xxxxx@")
+		}
+		line += " " + shellWord(word)
+	}
+	return line
+}
+
+var natsSecret = regexp.MustCompile(`((?:^--nats-url=|^|,)(?:\w+://)?)[^,]*@`)
+
+// needs checks for one argument, or for one and more.
+func needs(what string, more bool) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New(cmd.Name() + " needs " + what)
+		}
+		if len(args) > 1 && !more {
+			return fmt.Errorf("%s takes only %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}
+
+func parseID(word string) (int64, error) {
+	id, err := strconv.ParseInt(word, 10, 64)
+	if err != nil {
+		return 0, flow.Refuse(flow.Hint(fmt.Errorf("%q is not the id of a run", word), "the list command shows the ids"))
+	}
+	return id, nil
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/spf13/cobra"
+
+	"github.com/windrow-batch/windrow/internal/embedded"
+	"github.com/windrow-batch/windrow/internal/engine"
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/messaging"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// connection is the flags that say what to connect to. The environment is not made
+// their default, since --help would show its passwords.
+type connection struct {
+	databaseURL, natsURL, stateSchema string
+	slots                             int
+}
+
+func (c *connection) addFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&c.databaseURL, "database-url", "", "Postgres `URL` (or DATABASE_URL, PGHOST, PGSERVICE); by default a private Postgres")
+	flags.StringVar(&c.natsURL, "nats-url", "", "NATS `URL` (or NATS_URL); by default workers run in this process")
+	flags.StringVar(&c.stateSchema, "state-schema", "", "`schema` of Windrow's own tables (or WINDROW_STATE_SCHEMA); by default windrow")
+}
+
+func (c *connection) addSlotsFlag(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&c.slots, "slots", engine.DefaultSlots(), "how many partitions this process works on at once")
+}
+
+// check fills in what the flags leave to the environment.
+func (c *connection) check(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("database-url") && c.databaseURL == "" {
+		return errors.New("--database-url is empty") // an unset variable must not send the rows elsewhere
+	}
+	if cmd.Flags().Changed("slots") && (c.slots < 1 || c.slots > 1000) {
+		return errors.New("--slots must be from 1 to 1000")
+	}
+	c.databaseURL = cmp.Or(c.databaseURL, os.Getenv("DATABASE_URL"))
+	c.natsURL = cmp.Or(c.natsURL, os.Getenv("NATS_URL"))
+	c.stateSchema = cmp.Or(c.stateSchema, os.Getenv("WINDROW_STATE_SCHEMA"), repo.DefaultSchema)
+	return nil
+}
+
+func (c *connection) private() bool {
+	return c.databaseURL == "" && os.Getenv("PGHOST") == "" && os.Getenv("PGSERVICE") == ""
+}
+
+// database settles which database is meant, starting the private one if need be, and says so.
+func (a *app) database(ctx context.Context) (*pgxpool.Config, error) {
+	address, note := a.databaseURL, ""
+	if a.private() {
+		home, err := embedded.Home()
+		if err != nil {
+			return nil, err
+		}
+		server, err := embedded.OpenPostgres(ctx, home, a.log)
+		if err != nil {
+			return nil, err
+		}
+		a.closers = append(a.closers, func() {
+			if err := server.Close(); err != nil {
+				a.log.WarnContext(ctx, "cannot shut the private Postgres down", "error", err)
+			}
+		})
+		address, note = server.URL, " (private, in "+home+")"
+	}
+	config, err := pgxpool.ParseConfig(address)
+	if err != nil {
+		// The parser's message may quote the password.
+		cause := "it is not well formed"
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			cause = pathErr.Error()
+		}
+		return nil, flow.Refuse(flow.Hint(errors.New("the database URL or service cannot be used: "+cause),
+			"write it as postgres://USER:PASSWORD@HOST:5432/DATABASE, with special characters percent-encoded"))
+	}
+	fmt.Fprintf(a.stderr, "database: %s%s\n", engine.Describe(config), note)
+	return config, nil
+}
+
+// open connects to the state, which is all that looking at runs needs.
+func (a *app) open(ctx context.Context) (*engine.Engine, error) {
+	database, err := a.database(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e, err := engine.Open(ctx, engine.Config{
+		Database: database, StateSchema: a.stateSchema, NATSURL: a.natsURL, Jobs: a.jobs, Slots: a.slots, Log: a.log,
+	})
+	if err == nil {
+		a.closers = append(a.closers, e.Close)
+	}
+	return e, err
+}
+
+// connect also joins NATS, or starts it, to drive runs or work on them.
+func (a *app) connect(ctx context.Context) (*engine.Engine, error) {
+	e, err := a.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if a.natsURL != "" {
+		fmt.Fprintf(a.stderr, "NATS: %s\n", messaging.Redact(a.natsURL))
+	}
+	return e, e.Connect(ctx)
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/windrow-batch/windrow/internal/engine"
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// idVerb makes a verb that acts on one run.
+func (a *app) idVerb(name, short string, act func(ctx context.Context, e *engine.Engine, id int64) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " ID", Short: short, Args: needs("the id of a run", false),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := parseID(args[0])
+			if err != nil {
+				return err
+			}
+			e, err := a.open(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return act(cmd.Context(), e, id)
+		},
+	}
+}
+
+func (a *app) statusVerb() *cobra.Command {
+	return a.idVerb("status", "Show a run and its steps", func(ctx context.Context, e *engine.Engine, id int64) error {
+		report, err := e.Store.Report(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := a.printReport(report); err != nil || a.json {
+			return err
+		}
+		fmt.Fprintln(a.stdout)
+		for _, line := range [][2]string{
+			{"parameters", paramWords(report.Params)}, {"started", report.StartedAt.Local().Format(time.DateTime)},
+			{"waiting", report.Waiting}, {"error", report.Error}, {"hint", report.Hint},
+		} {
+			if line[1] != "" {
+				fmt.Fprintf(a.stdout, "%-11s %s\n", line[0]+":", printable(line[1]))
+			}
+		}
+		return nil
+	})
+}
+
+// printReport prints the table of a run's counts and times.
+func (a *app) printReport(report *repo.Report) error {
+	if a.json {
+		return printJSON(a, report)
+	}
+	rows := [][]string{{"STEP", "STATUS", "READ", "WRITTEN", "FILTERED", "REJECTED", "TIME"}}
+	for _, step := range report.Steps {
+		status := string(step.Status)
+		if step.Status == repo.Started {
+			status += fmt.Sprintf(" %.0f%%", 100*step.Progress)
+		}
+		rows = append(rows, []string{
+			step.Name, status, humanize.Comma(step.Read), humanize.Comma(step.Written),
+			humanize.Comma(step.Filtered), humanize.Comma(step.Rejected), span(step.Seconds),
+		})
+	}
+	fmt.Fprintf(a.stdout, "\nrun %d of %s: %s after %s\n\n", report.ID, report.Job, statusWord(report.Execution), span(report.Seconds))
+	return printTable(a.stdout, "llrrrrr", rows)
+}
+
+func statusWord(e *repo.Execution) string {
+	if e.Orphaned {
+		return string(e.Status) + " (no manager)"
+	}
+	return string(e.Status)
+}
+
+// paramWords shows stored parameters as they are typed.
+func paramWords(params flow.JSON) string {
+	var byName map[string]flow.JSON
+	if json.Unmarshal(params, &byName) != nil {
+		return string(params)
+	}
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		var values []flow.JSON
+		if json.Unmarshal(byName[name], &values) != nil {
+			values = []flow.JSON{byName[name]}
+		}
+		for _, value := range values {
+			var in flow.Input
+			text := string(value)
+			if json.Unmarshal(value, &text) != nil && json.Unmarshal(value, &in) == nil {
+				text = in.Location
+			}
+			if text != "" {
+				words = append(words, shellWord(name+"="+text))
+			}
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+)
+
+// Describe names a database without its password.
+func Describe(config *pgxpool.Config) string {
+	c := config.ConnConfig
+	return fmt.Sprintf("postgres://%s@%s/%s", c.User, net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), cmp.Or(c.Database, c.User))
+}
+
+// OpenPool returns a pool of at least size connections, once the database has answered.
+func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.Pool, error) {
+	config = config.Copy()
+	config.MaxConns = max(config.MaxConns, int32(size))
+	config.MaxConnIdleTime = min(config.MaxConnIdleTime, time.Minute)
+	config.PingTimeout = cmp.Or(config.PingTimeout, 3*time.Second)
+	conn := config.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 5*time.Second)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "windrow")
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		return nil, err
+	}
+	if err := pool.Ping(ctx); err != nil {
+		pool.Close()
+		return nil, unreachable(config, err)
+	}
+	return pool, nil
+}
+
+func unreachable(config *pgxpool.Config, err error) error {
+	cause, hint := err.Error(), "check that the server is up, and that --database-url or DATABASE_URL is right"
+	if netErr, ok := errors.AsType[*net.OpError](err); ok {
+		cause = netErr.Err.Error()
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		cause = "it did not answer in time"
+	}
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		switch cause = pgErr.Message; pgErr.Code {
+		case "28P01", "28000":
+			hint = "check the user and the password in --database-url or DATABASE_URL"
+		case "3D000":
+			hint = "create that database, or name another in --database-url or DATABASE_URL"
+		}
+	}
+	return flow.Hint(fmt.Errorf("cannot connect to the database %s: %s", Describe(config), cause), hint)
+}

@@ -1,0 +1,130 @@
+// Package engine wires a process together: database, state, NATS, manager and
+// workers. The command line and the embeddable client both go through it, so
+// there is one way in which a job runs.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/windrow-batch/windrow/internal/embedded"
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/manager"
+	"github.com/windrow-batch/windrow/internal/source"
+	"github.com/windrow-batch/windrow/internal/worker"
+	"github.com/windrow-batch/windrow/pkg/messaging"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// Config says what a process connects to. A zero field takes its default.
+type Config struct {
+	Database    *pgxpool.Config
+	StateSchema string
+	NATSURL     string // empty: an embedded server, with workers in this process
+	Jobs        map[string]*flow.Job
+	Slots       int
+	Log         *slog.Logger
+}
+
+// DefaultSlots keeps every core busy while one slot waits for the database. Beyond
+// eight, a single server gains little and its connections run short.
+func DefaultSlots() int { return min(runtime.GOMAXPROCS(0)+1, 8) }
+
+// Engine is a connected process.
+type Engine struct {
+	*manager.Manager
+	config  Config
+	bus     *messaging.Bus
+	closers []func()
+}
+
+// Index checks jobs, reporting all their mistakes together, and maps them by name.
+func Index(jobs ...*flow.Job) (map[string]*flow.Job, error) {
+	byName := map[string]*flow.Job{}
+	var problems []error
+	for _, job := range jobs {
+		if byName[job.Name] != nil {
+			problems = append(problems, fmt.Errorf("two jobs are named %q", job.Name))
+		}
+		byName[job.Name], problems = job, append(problems, job.Problem)
+	}
+	return byName, errors.Join(problems...)
+}
+
+// Open connects to the database, and prepares the state. That is enough to look at
+// runs, stop and abandon them; to drive or work on them, call Connect.
+func Open(ctx context.Context, config Config) (*Engine, error) {
+	config.Slots = cmp.Or(config.Slots, DefaultSlots())
+	// A slot reads on one connection while it writes on another; the rest is the manager's.
+	pool, err := OpenPool(ctx, config.Database, 2*config.Slots+5)
+	if err != nil {
+		return nil, err
+	}
+	store, err := repo.Open(ctx, pool, cmp.Or(config.StateSchema, repo.DefaultSchema))
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return &Engine{
+		Manager: &manager.Manager{Store: store, Source: source.Files{}, Jobs: config.Jobs, Log: config.Log},
+		config:  config, closers: []func(){pool.Close, store.Close},
+	}, nil
+}
+
+// Connect joins NATS. With no URL it starts a server, and a worker, in this process.
+func (e *Engine) Connect(ctx context.Context) (err error) {
+	address := e.config.NATSURL
+	if address == "" {
+		server, err := embedded.StartNATS()
+		if err != nil {
+			return err
+		}
+		e.closers = append(e.closers, func() {
+			if err := server.Close(); err != nil {
+				e.Log.WarnContext(ctx, "cannot remove the embedded NATS server's store", "error", err)
+			}
+		})
+		address, e.Crew = server.URL, repo.NewName()
+	}
+	if e.bus, err = messaging.Connect(ctx, address, e.Store.Deployment(), e.Log); err != nil {
+		return err
+	}
+	e.Dispatcher, e.closers = e.bus, append(e.closers, e.bus.Close)
+	if e.config.NATSURL != "" {
+		return nil
+	}
+	ctx, dismiss := context.WithCancel(context.WithoutCancel(ctx))
+	_, wait, err := e.StartWorker(ctx)
+	if err != nil {
+		dismiss()
+		return err
+	}
+	e.closers = append(e.closers, func() { dismiss(); wait() })
+	return nil
+}
+
+// StartWorker takes requests until ctx ends; wait returns once it has let go of them all.
+func (e *Engine) StartWorker(ctx context.Context) (name string, wait func(), err error) {
+	name = repo.NewName()
+	w := &worker.Resident{
+		Runner: &worker.Runner{Name: name, Store: e.Store, Source: e.Source, Jobs: e.Jobs, Log: e.Log},
+		Bus:    e.bus, Slots: e.config.Slots, Crew: e.Crew,
+	}
+	wait, err = w.Start(ctx)
+	return name, wait, err
+}
+
+// Close releases everything, in the reverse of the order in which it was started.
+func (e *Engine) Close() {
+	for _, closer := range slices.Backward(e.closers) {
+		closer()
+	}
+	e.closers = nil
+}

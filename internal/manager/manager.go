@@ -1,0 +1,106 @@
+// Package manager starts runs and sees them through: it walks a job's flow, plans
+// each step, hands the partitions out and watches Postgres until they are done.
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/messaging"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// Dispatcher gets partitions to workers. It need not be reliable: the manager
+// dispatches again whatever stays unowned.
+type Dispatcher interface {
+	// Dispatch asks for each of the partitions to be run.
+	Dispatch(ctx context.Context, job string, execution int64, partitions []int64) error
+	// Drained reports whether all that was dispatched for a job has been taken or lost.
+	Drained(ctx context.Context, job string) (bool, error)
+	// Withdraw takes back what is left of an execution that has ended.
+	Withdraw(ctx context.Context, job string, execution int64) error
+	// Listen calls hear whenever a worker lets go of one of the execution's partitions.
+	Listen(execution int64, hear func(messaging.Report)) (stop func(), err error)
+}
+
+// Manager manages the runs of the jobs that it knows.
+type Manager struct {
+	Store      *repo.Store
+	Dispatcher Dispatcher // needed only to drive runs
+	Source     flow.Source
+	Jobs       map[string]*flow.Job
+	Log        *slog.Logger
+	// Crew is that of the workers whom the Dispatcher reaches.
+	Crew string
+
+	// staging admits one Output at a time. Each holds a transaction while it borrows
+	// further connections, so many at once could starve the pool.
+	staging sync.Mutex
+}
+
+// Job returns the job of the given name.
+func (m *Manager) Job(name string) (*flow.Job, error) { return FindJob(m.Jobs, name) }
+
+// FindJob returns the job of the given name, or an error that lists the others.
+func FindJob(jobs map[string]*flow.Job, name string) (*flow.Job, error) {
+	if job := jobs[name]; job != nil {
+		return job, nil
+	}
+	return nil, flow.Refuse(flow.Hint(fmt.Errorf("this program has no job %q", name),
+		"its jobs are "+strings.Join(slices.Sorted(maps.Keys(jobs)), ", ")))
+}
+
+// Follow returns the report of the launched execution once it has ended. It drives it if it is this
+// process's, and otherwise watches it, ready to adopt it. If ctx ends first, the
+// run is handed over, for another manager to go on with.
+func (m *Manager) Follow(ctx context.Context, launch *Launch) (*repo.Report, error) {
+	patience := stallTimeout(launch.job, launch.settings)
+	reached := time.Now()
+	for {
+		e, err := m.Store.Execution(ctx, launch.ID)
+		switch {
+		case err != nil:
+		case !e.Live():
+			m.Sweep(ctx)
+			var report *repo.Report
+			if report, err = m.Store.Report(ctx, e.ID); err == nil {
+				return report, nil
+			}
+		case launch.token != "":
+			err = m.drive(ctx, launch.job, e, launch.token)
+			if launch.token = ""; err == nil || errors.Is(err, flow.ErrClaimLost) {
+				reached = time.Now()
+				continue
+			}
+			return nil, err
+		case e.ManagedUntil == nil && !launch.detached:
+			if err = m.adopt(ctx, launch); err == nil {
+				m.Log.InfoContext(ctx, fmt.Sprintf("run %d has lost its manager; taking it over", e.ID))
+				continue
+			}
+		}
+		if err == nil || errors.Is(err, repo.ErrManaged) {
+			reached = time.Now()
+		} else if !flow.IsOutage(err) || time.Since(reached) > patience {
+			return nil, err
+		}
+		if err := flow.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Sweep removes staging areas that are no longer needed.
+func (m *Manager) Sweep(ctx context.Context) {
+	if err := m.Store.Sweep(ctx); err != nil && ctx.Err() == nil {
+		m.Log.WarnContext(ctx, "a staging area could not be removed yet; the next run will try again", "error", err)
+	}
+}

@@ -1,0 +1,70 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// Serve drives the runs that are detached or have lost their manager, until ctx
+// ends; then it hands them over. Any number of processes may serve at once.
+func (m *Manager) Serve(ctx context.Context) error {
+	jobs := slices.Sorted(maps.Keys(m.Jobs))
+	leave, err := m.Store.Enlist(ctx, repo.Worker{Name: repo.NewName(), Crew: m.Crew, Jobs: jobs})
+	if err != nil {
+		return err
+	}
+	defer leave()
+	m.Log.InfoContext(ctx, "manager ready", "jobs", jobs)
+	var driving sync.WaitGroup
+	defer driving.Wait()
+	for failing := false; ctx.Err() == nil; _ = flow.Sleep(ctx, 200*time.Millisecond) {
+		unmanaged, err := m.Store.Unmanaged(ctx, jobs)
+		for _, e := range unmanaged {
+			launch := &Launch{ID: e.ID, job: m.Jobs[e.Job], settings: e.Settings}
+			if checkOutline(launch.job, e) != nil {
+				continue // it is for another build
+			}
+			if err = m.adopt(ctx, launch); err == nil {
+				driving.Go(func() { m.serve(ctx, launch) })
+			}
+		}
+		wasFailing := failing
+		if failing = err != nil && !errors.Is(err, repo.ErrManaged) && ctx.Err() == nil; failing && !wasFailing {
+			m.Log.WarnContext(ctx, "cannot look for runs; still trying", "error", err)
+		}
+	}
+	return nil
+}
+
+func (m *Manager) serve(ctx context.Context, launch *Launch) {
+	log := m.Log.With("job", launch.job.Name, "execution", launch.ID)
+	log.InfoContext(ctx, "run taken up")
+	launch.detached = true // should we lose it, Serve looks for it like any other
+	switch e, err := m.Follow(ctx, launch); {
+	case ctx.Err() != nil:
+		log.InfoContext(ctx, "run handed over")
+	case err != nil:
+		log.ErrorContext(ctx, "run given up", "error", err)
+	case e.Status == repo.Failed:
+		log.ErrorContext(ctx, "run ended", "status", e.Status, "error", e.Error)
+	default:
+		log.InfoContext(ctx, "run ended", "status", e.Status)
+	}
+}
+
+// checkServed refuses to detach a run that nobody would take up.
+func (m *Manager) checkServed(ctx context.Context, job string) error {
+	live, err := m.Store.Workers(ctx)
+	if err == nil && !slices.ContainsFunc(live, func(w repo.Worker) bool { return w.Slots == 0 && slices.Contains(w.Jobs, job) }) {
+		return flow.Hint(fmt.Errorf("no resident manager that knows the job %s is up", job), "start one with the serve command, or leave out --detach")
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// runStep plans a step if it has no plan, and sees its partitions through.
+func (r *run) runStep(ctx context.Context, node *flow.Node, in scope) error {
+	var start repo.StepStart
+	err := r.retry(ctx, func() (err error) {
+		if err = r.checkStop(ctx); err == nil {
+			start, err = r.owner.BeginStep(ctx, node.Name, node.Always || in.always)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	outcome := start.Outcome
+	if !start.Ended {
+		outcome = r.complete(ctx, node, in, start.ID)
+	}
+	if repo.StatusOf(outcome) == repo.Failed {
+		return fmt.Errorf("step %s: %w", node.Name, outcome)
+	}
+	return outcome
+}
+
+func (r *run) complete(ctx context.Context, node *flow.Node, in scope, step int64) (outcome error) {
+	if step == 0 {
+		step, outcome = r.plan(ctx, node, in)
+	}
+	for {
+		if outcome == nil {
+			outcome = r.watch(ctx, node, step)
+		}
+		if ctx.Err() != nil || errors.Is(outcome, flow.ErrClaimLost) {
+			return cmp.Or(outcome, context.Cause(ctx)) // the step ends with its execution, or goes on under the next manager
+		}
+		err := r.retry(ctx, func() error { return r.owner.EndStep(ctx, node.Name, step, outcome) })
+		if !errors.Is(err, repo.ErrIncomplete) {
+			return cmp.Or(err, outcome)
+		}
+	}
+}
+
+func (r *run) plan(ctx context.Context, node *flow.Node, in scope) (step int64, err error) {
+	parts := []flow.Part{{}}
+	if node.Plan != nil {
+		err = r.call(ctx, node.Name, func(env *flow.Env) (err error) {
+			if env.Grid, err = r.grid(ctx); err == nil {
+				parts, err = node.Plan(ctx, env, r.owner.Execution.Params)
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return 0, err
+	}
+	err = r.retry(ctx, func() (err error) {
+		step, err = r.owner.StorePlan(ctx, node.Name, in.staged > 0, parts)
+		return err
+	})
+	return step, err
+}
+
+// grid is several partitions for each slot, so that a late or slow worker evens out.
+func (r *run) grid(ctx context.Context) (int, error) {
+	if wanted := r.owner.Execution.Settings.Partitions; wanted > 0 {
+		return wanted, nil
+	}
+	workers, err := r.crew(ctx)
+	slots := 0
+	for _, w := range workers {
+		slots += w.Slots
+	}
+	return 4 * max(slots, 2), err
+}
+
+// crew returns the live workers that can be sent this run's partitions.
+func (r *run) crew(ctx context.Context) ([]repo.Worker, error) {
+	workers, err := r.Store.Workers(ctx)
+	return slices.DeleteFunc(workers, func(w repo.Worker) bool {
+		return w.Slots == 0 || w.Crew != r.Crew || !slices.Contains(w.Jobs, r.job.Name)
+	}), err
+}

@@ -1,0 +1,159 @@
+// Package worker runs partitions. A Runner runs one, given its id, and knows
+// nothing of how it came by that id; Resident feeds a Runner from NATS.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// Runner runs partitions of the jobs that it knows.
+type Runner struct {
+	Name   string
+	Store  *repo.Store
+	Source flow.Source
+	Jobs   map[string]*flow.Job
+	Log    *slog.Logger
+
+	mu     sync.Mutex
+	recent []*assignment
+}
+
+// Run claims a partition, and works on it until it ends or has to be given up.
+// When drain ends, it commits what it has and releases the partition; when ctx
+// ends, it drops the chunk. What became of the partition is stored, so an error
+// says only why this worker could not see it through: see repo.ErrNotClaimable
+// and flow.ErrDeclined.
+func (r *Runner) Run(ctx, drain context.Context, execution, partition int64) error {
+	former := ""
+	for retry := 1; ; retry++ {
+		claim, err := r.Store.Claim(ctx, execution, partition, r.Name, former)
+		if err == nil {
+			former = claim.Token
+			err = r.work(drain, claim)
+		}
+		// A fence that fails may only mean that a crash took back our last commits.
+		// Claiming again tells that from a takeover.
+		if !flow.IsOutage(err) && !errors.Is(err, flow.ErrClaimLost) {
+			return err
+		}
+		if retry&(retry-1) == 0 && ctx.Err() == nil { // ever more rarely
+			r.Log.WarnContext(ctx, "interrupted; going back to the checkpoint", "execution", execution, "error", err)
+		}
+		if flow.Sleep(drain, flow.OutageBackoff(retry)) != nil {
+			return err
+		}
+	}
+}
+
+func (r *Runner) work(drain context.Context, claim *repo.Claim) error {
+	defer claim.Drop()
+	ctx := claim.Held
+	stop, cancel := context.WithCancel(claim.Wanted)
+	defer cancel()
+	defer context.AfterFunc(drain, cancel)()
+
+	var results map[string]flow.JSON
+	assigned, outcome := r.assignment(ctx, claim)
+	if outcome == nil {
+		task := r.task(stop, claim, assigned)
+		outcome = flow.Guard(func() error { return assigned.node.Run(ctx, task) })
+		if outcome == nil {
+			results = task.Env.Engine.TakeResults()
+		}
+	}
+
+	status, failure := repo.Pending, error(nil)
+	switch {
+	case errors.Is(context.Cause(ctx), flow.ErrClaimLost):
+		return flow.ErrClaimLost
+	case outcome == nil:
+		status = repo.Completed
+	case ctx.Err() != nil, errors.Is(outcome, flow.ErrStopped), errors.Is(outcome, flow.ErrDeclined):
+	case flow.IsOutage(outcome), errors.Is(outcome, flow.ErrClaimLost):
+		return outcome
+	default:
+		status, failure = repo.Failed, outcome
+	}
+	ctx, done := context.WithTimeout(context.WithoutCancel(ctx), repo.LeaseTime)
+	defer done()
+	// A tasklet's effects may lie outside the database, so its end is worth a wait for the disk.
+	if err := claim.Release(ctx, status, failure, results, status == repo.Completed && assigned.node.Tasklet); err != nil {
+		return err
+	}
+	r.Log.DebugContext(ctx, "released", "execution", claim.Execution, "step", claim.Step, "partition", claim.Number, "status", status, "error", failure)
+	if status == repo.Pending && errors.Is(outcome, flow.ErrDeclined) {
+		return outcome
+	}
+	return nil
+}
+
+func (r *Runner) task(stop context.Context, claim *repo.Claim, a *assignment) *flow.Task {
+	e := a.execution
+	task := &flow.Task{
+		Ledger: claim, Arg: claim.Arg, Options: a.node.Options, Hooks: a.job.Hooks,
+		Checkpoint: claim.Checkpoint, Counts: claim.Counts, Stop: stop,
+		Env: &flow.Env{
+			DB:  r.Store.Pool(),
+			Log: r.Log.With("job", e.Job, "execution", e.ID, "step", claim.Step, "partition", claim.Number),
+			Job: e.Job, Step: claim.Step, Partition: claim.Number, Attempt: claim.Attempt,
+			Engine: r.Store.Engine(e, claim.Token, r.Source, a.stages),
+		},
+	}
+	if task.Arg == nil {
+		task.Arg = e.Params
+	}
+	return task
+}
+
+// assignment is what all partitions of one step have in common.
+type assignment struct {
+	step      int64
+	manager   string
+	execution *repo.Execution
+	stages    []flow.Stage
+	job       *flow.Job
+	node      *flow.Node
+	loaded    time.Time
+}
+
+// assignment remembers the last few, as a step may have thousands of small partitions.
+func (r *Runner) assignment(ctx context.Context, claim *repo.Claim) (*assignment, error) {
+	r.mu.Lock()
+	r.recent = slices.DeleteFunc(r.recent, func(a *assignment) bool { return time.Since(a.loaded) > 10*time.Second })
+	for _, a := range r.recent {
+		if a.step == claim.StepID && a.manager == claim.Manager && a.execution.ID == claim.Execution {
+			r.mu.Unlock()
+			return a, nil
+		}
+	}
+	r.mu.Unlock()
+
+	e, err := r.Store.Execution(ctx, claim.Execution)
+	if err != nil {
+		return nil, err
+	}
+	a := &assignment{step: claim.StepID, manager: claim.Manager, execution: e, job: r.Jobs[e.Job], loaded: time.Now()}
+	if a.job == nil {
+		return nil, flow.Decline(fmt.Errorf("it does not know the job %q", e.Job))
+	}
+	if steps := a.job.Root.Steps(); !slices.Equal(steps, e.Outline) {
+		return nil, flow.Decline(fmt.Errorf("its build of %q has the steps %q, and the run has %q", e.Job, steps, e.Outline))
+	}
+	a.node = a.job.Root.Step(claim.Step)
+	if a.stages, err = r.Store.Records(e.Instance).Stages(ctx); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.recent = append(r.recent, a)
+	return a, nil
+}
