@@ -43,7 +43,7 @@ func (s share) parse(ctx context.Context, line file.Line) (rawEntry, error) {
 	if err != nil {
 		return rawEntry{}, step.Reject(err)
 	}
-	if !s.KeepAll && (rec[doi].IsNull() || string(rec[doi]) == `""`) {
+	if !s.KeepAll && (rec[doi].IsNull() || string(rec[doi].Raw) == `""`) {
 		return rawEntry{}, step.ErrFilter
 	}
 	// What would not make an article is refused now, while its line is known.

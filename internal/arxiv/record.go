@@ -38,7 +38,7 @@ type record [len(fields)]file.Value
 func parseRecord(line []byte) (rec record, err error) {
 	err = file.EachMember(line, func(name []byte, value file.Value) {
 		for i := range fields {
-			if fields[i].member == string(name) {
+			if member := fields[i].member; len(name) == len(member) && name[0] == member[0] && string(name) == member {
 				rec[i] = value
 				return
 			}

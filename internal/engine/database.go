@@ -1,15 +1,18 @@
 package engine
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -31,6 +34,9 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 5*time.Second)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "windrow")
 	conn.RuntimeParams["client_encoding"] = "UTF8"
+	// pgx reads 8 KiB at a time, which costs more than parsing a long result does.
+	frontend := conn.BuildFrontend
+	conn.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend { return frontend(bufio.NewReaderSize(r, 128<<10), w) }
 
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {

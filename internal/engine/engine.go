@@ -33,9 +33,9 @@ type Config struct {
 	Log         *slog.Logger
 }
 
-// DefaultSlots keeps every core busy while one slot waits for the database. Beyond
+// DefaultSlots keeps every core busy while some slots wait for the database. Beyond
 // eight, a single server gains little and its connections run short.
-func DefaultSlots() int { return min(runtime.GOMAXPROCS(0)+1, 8) }
+func DefaultSlots() int { return min(runtime.GOMAXPROCS(0)+2, 8) }
 
 // Engine is a connected process.
 type Engine struct {

@@ -1,11 +1,12 @@
 package file
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
+	"sync"
 	"unicode/utf8"
+
+	"github.com/windrow-batch/windrow/internal/bytemap"
 )
 
 // ErrCutShort is found in the error for JSON that is right as far as it goes.
@@ -15,7 +16,10 @@ var ErrCutShort = errors.New("the JSON is cut short")
 // for each of its members, in order. It allocates nothing: name and value are
 // parts of doc. visit may have been called by the time that an error is found.
 func EachMember(doc []byte, visit func(name []byte, value Value)) error {
-	s := scanner{doc: doc}
+	s := spareScanners.Get().(*scanner) //nolint:errcheck // the pool holds nothing else
+	defer func() { s.doc = nil; spareScanners.Put(s) }()
+	s.doc = doc
+	ascii := s.marks.Fill(doc, '"', '\\')
 	start := s.space(0)
 	end := s.value(start, 0, visit)
 	if end >= 0 {
@@ -26,7 +30,7 @@ func EachMember(doc []byte, visit func(name []byte, value Value)) error {
 	switch {
 	case end < 0:
 		return s.err
-	case !utf8.Valid(doc):
+	case !ascii && !utf8.Valid(doc):
 		return errors.New("the record is not valid UTF-8")
 	case doc[start] != '{':
 		return errors.New("the record is valid JSON, but not an object")
@@ -34,13 +38,17 @@ func EachMember(doc []byte, visit func(name []byte, value Value)) error {
 	return nil
 }
 
+var spareScanners = sync.Pool{New: func() any { return new(scanner) }}
+
 const maxDepth = 10_000
 
 // scanner checks JSON. Each method takes the index at which its production
 // begins, and returns the index after it, or -1 once err is set.
 type scanner struct {
-	doc []byte
-	err error
+	doc     []byte
+	marks   bytemap.Map // of quotes, backslashes and control characters
+	escapes escapes     // of the last string
+	err     error
 }
 
 func (s *scanner) fail(at int, want string) int {
@@ -73,8 +81,7 @@ func (s *scanner) space(i int) int {
 func (s *scanner) value(i, depth int, visit func([]byte, Value)) int {
 	switch c := s.peek(i); {
 	case c == '"':
-		end, _ := s.text(i)
-		return end
+		return s.text(i)
 	case c == '{' || c == '[':
 		if depth == maxDepth {
 			return s.fail(i, "a value nested less than 10,000 deep")
@@ -103,7 +110,8 @@ func (s *scanner) object(i, depth int, visit func([]byte, Value)) int {
 		if s.peek(i) != '"' {
 			return s.fail(i, "a name in quotes")
 		}
-		nameEnd, escaped := s.text(i)
+		nameEnd := s.text(i)
+		escaped := s.escapes != noEscapes
 		if nameEnd < 0 {
 			return -1
 		}
@@ -123,7 +131,7 @@ func (s *scanner) object(i, depth int, visit func([]byte, Value)) int {
 					name = plain
 				}
 			}
-			visit(name, s.doc[start:end:end])
+			visit(name, Value{s.doc[start:end:end], s.escapes})
 		}
 		switch i = s.space(end); s.peek(i) {
 		case ',':
@@ -155,44 +163,21 @@ func (s *scanner) array(i, depth int) int {
 	}
 }
 
-// special sets the top bit of the first byte of word that is a quote, a backslash
-// or a control character. Bytes after that one may be marked wrongly.
-func special(word uint64) uint64 {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	// Flipping bit 1 moves the quote next to the control characters, so that one
-	// subtraction finds them all.
-	return (((word ^ ones*0x02) - ones*0x21) | ((word ^ ones*'\\') - ones)) &^ word & tops
-}
-
-// text scans a string. Most of a record is strings, so it takes 16 bytes at a time.
-func (s *scanner) text(i int) (end int, escaped bool) {
-	doc := s.doc
+func (s *scanner) text(i int) int {
+	s.escapes = noEscapes
 	for i++; ; {
-		for ; i+16 <= len(doc); i += 16 {
-			block := doc[i : i+16]
-			if found := special(binary.LittleEndian.Uint64(block)); found != 0 {
-				i += bits.TrailingZeros64(found) / 8
-				break
-			}
-			if found := special(binary.LittleEndian.Uint64(block[8:])); found != 0 {
-				i += 8 + bits.TrailingZeros64(found)/8
-				break
-			}
-		}
-		switch c := s.peek(i); {
-		case c == '"':
-			return i + 1, escaped
-		case c == '\\':
-			escaped = true
+		switch i = s.marks.Next(i); s.peek(i) {
+		case '"':
+			return i + 1
+		case '\\':
+			s.escapes |= someEscapes
 			if unescapes[s.peek(i+1)] != 0 {
 				i += 2
 			} else if i = s.unicodeEscape(i + 1); i < 0 {
-				return -1, false
+				return -1
 			}
-		case c < ' ':
-			return s.fail(i, "an escape for it"), false
 		default:
-			i++
+			return s.fail(i, "an escape for it")
 		}
 	}
 }
@@ -201,6 +186,7 @@ func (s *scanner) unicodeEscape(i int) int {
 	if s.peek(i) != 'u' {
 		return s.fail(i, "a valid escape")
 	}
+	s.escapes |= unicodeEscapes
 	for digit := i + 1; digit <= i+4; digit++ {
 		if hexValue(s.peek(digit)) < 0 {
 			return s.fail(digit, "a hex digit")

@@ -10,12 +10,24 @@ import (
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
-// Value is a JSON value as it was written, from [EachMember]. The zero Value
-// stands for a member that is missing.
-type Value []byte
+// Value is a JSON value from [EachMember]. The zero Value stands for a member
+// that is missing.
+type Value struct {
+	Raw     []byte // as it was written
+	escapes escapes
+}
+
+// escapes is what the scanner saw in a string, so that nobody need look again.
+type escapes uint8
+
+const (
+	noEscapes escapes = iota
+	someEscapes
+	unicodeEscapes
+)
 
 // IsNull reports whether v is null or missing.
-func (v Value) IsNull() bool { return len(v) == 0 || v[0] == 'n' }
+func (v Value) IsNull() bool { return len(v.Raw) == 0 || v.Raw[0] == 'n' }
 
 // Text returns what Postgres's ->> operator would: a string's characters, nil for
 // null, and any other value as it was written. The result is a part of v or lies
@@ -24,11 +36,11 @@ func (v Value) Text(ctx context.Context) ([]byte, error) {
 	switch {
 	case v.IsNull():
 		return nil, nil
-	case v[0] != '"':
-		return v, nil
+	case v.Raw[0] != '"':
+		return v.Raw, nil
 	}
-	inner := v[1 : len(v)-1]
-	if bytes.IndexByte(inner, '\\') < 0 {
+	inner := v.Raw[1 : len(v.Raw)-1]
+	if v.escapes == noEscapes {
 		return inner, nil
 	}
 	return appendUnescaped(step.Buffer(ctx, len(inner)), inner)
@@ -36,7 +48,7 @@ func (v Value) Text(ctx context.Context) ([]byte, error) {
 
 // CheckText returns the error that Text would, at a fraction of its cost.
 func (v Value) CheckText(ctx context.Context) error {
-	if !bytes.Contains(v, []byte(`\u`)) {
+	if v.escapes&unicodeEscapes == 0 {
 		return nil
 	}
 	_, err := v.Text(ctx)

@@ -121,7 +121,7 @@ func (b *Bus) consumer(ctx context.Context, job string) (jetstream.Consumer, err
 	// A request is acknowledged as soon as a slot takes it, so one that is not has gone astray.
 	consumer, err := b.js.CreateOrUpdateConsumer(ctx, b.stream(), jetstream.ConsumerConfig{
 		Durable: job, FilterSubject: b.requestSubject(job, "*"), AckPolicy: jetstream.AckExplicitPolicy,
-		AckWait: time.Second, MaxDeliver: -1, MaxWaiting: 16384,
+		AckWait: time.Second, MaxDeliver: -1, MaxWaiting: 16384, MemoryStorage: true,
 	})
 	if err != nil {
 		return nil, err

@@ -1,11 +1,11 @@
 package pg
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -43,12 +43,12 @@ func (w *copyWriter[T]) Write(ctx context.Context, tx pgx.Tx, items []T) error {
 		return err
 	}
 
-	tag, err := tx.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(w.row.buf), w.statement())
+	rows, copies, err := w.row.send(ctx, tx.Conn().PgConn(), w.statement())
 	if err != nil {
-		return w.refusal(err)
+		return w.refusal(err, copies*rowsPerCopy(len(items)))
 	}
-	if tag.RowsAffected() != int64(len(items)) {
-		return fmt.Errorf("table %s took %d of %d rows: a trigger dropped the others", w.table, tag.RowsAffected(), len(items))
+	if rows != int64(len(items)) {
+		return fmt.Errorf("table %s took %d of %d rows: a trigger dropped the others", w.table, rows, len(items))
 	}
 	return w.pin(ctx, tx)
 }
@@ -90,32 +90,46 @@ func (w *copyWriter[T]) learnColumns(ctx context.Context, tx pgx.Tx, item T) err
 	return nil
 }
 
+// rowsPerCopy cuts a chunk of long rows into several COPYs. In the binary format
+// the server gathers up to 1,000 rows however long they are, at a cost that grows
+// with the square of their number, and that only a much longer COPY earns back.
+func rowsPerCopy(items int) int {
+	if items > 4000 {
+		return items
+	}
+	return 128
+}
+
 func (w *copyWriter[T]) encode(items []T) error {
 	row := &w.row
-	row.buf, row.err = row.buf[:0], nil
-	if !row.asText {
-		row.buf = append(row.buf, "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00"+"\x00\x00\x00\x00"...)
-	}
-	for i := range items {
-		row.next = 0
+	row.buf, row.copies, row.err = row.buf[:0], 0, nil
+	i := 0
+	for batch := range slices.Chunk(items, rowsPerCopy(len(items))) {
+		if row.openFrame(); !row.asText {
+			row.buf = append(row.buf, "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00"+"\x00\x00\x00\x00"...)
+		}
+		for range batch {
+			if row.next = 0; !row.asText {
+				row.buf = binary.BigEndian.AppendUint16(row.buf, uint16(len(row.columns)))
+			}
+			switch w.fill(items[i], row); {
+			case row.err != nil:
+				return step.Suspect(i, row.err)
+			case row.next != len(row.columns):
+				return fmt.Errorf("every row must name the same columns, but one leaves out %q", row.columns[row.next].name)
+			case row.mismatch:
+				row.asText, row.mismatch = true, false
+				return w.encode(items)
+			case row.asText:
+				row.buf = append(row.buf, '\n')
+			}
+			row.endRow()
+			i++
+		}
 		if !row.asText {
-			row.buf = binary.BigEndian.AppendUint16(row.buf, uint16(len(row.columns)))
+			row.buf = append(row.buf, 0xff, 0xff)
 		}
-		w.fill(items[i], row)
-		switch {
-		case row.err != nil:
-			return step.Suspect(i, row.err)
-		case row.next != len(row.columns):
-			return fmt.Errorf("every row must name the same columns, but one leaves out %q", row.columns[row.next].name)
-		case row.mismatch:
-			row.asText, row.mismatch = true, false
-			return w.encode(items)
-		case row.asText:
-			row.buf = append(row.buf, '\n')
-		}
-	}
-	if !row.asText {
-		row.buf = append(row.buf, 0xff, 0xff)
+		row.endCopy()
 	}
 	return nil
 }

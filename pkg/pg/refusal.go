@@ -17,8 +17,9 @@ import (
 // may translate that text, so it is only ever a hint.
 var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)(?:, column ([^:\n]+))?`)
 
-// refusal turns the error of a write into a reject if it is about the data.
-func (t *target) refusal(err error) error {
+// refusal turns the error of a write into a reject if it is about the data. first
+// is the index of the item with which the failed statement began.
+func (t *target) refusal(err error, first int) error {
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok || !blamesRow(pgErr.Code) {
 		return fmt.Errorf("write to %s: %w", t.table, flow.FromDB(err))
@@ -38,7 +39,7 @@ func (t *target) refusal(err error) error {
 		reason.text = fmt.Sprintf("column %q: %s", place[2], reason.text)
 	}
 	line, _ := strconv.Atoi(place[1]) // a wrong guess does no harm
-	return step.Suspect(line-1, step.Reject(reason))
+	return step.Suspect(first+line-1, step.Reject(reason))
 }
 
 // blamesRow reports whether an SQLSTATE is bad data, a broken constraint, or a

@@ -160,12 +160,28 @@ func (r replacement) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params
 		if err != nil {
 			return nil, err
 		}
+		if err := preferLZ4(ctx, tx, staging); err != nil {
+			return nil, err
+		}
 		stages[i] = flow.Stage{
 			Kind: flow.StageTable, Location: staging.name, Mark: staging.mark,
 			Names: []string{d.Name, Name(d.Schema, d.Name), d.schema + "." + d.Name, d.sqlName},
 		}
 	}
 	return stages, nil
+}
+
+// preferLZ4 has the values that do not fit a page compressed several times faster
+// than by default, if the server was built for it.
+func preferLZ4(ctx context.Context, tx pgx.Tx, table relation) error {
+	changes, err := collect[string](ctx, tx, `
+		SELECT format('ALTER %I SET COMPRESSION lz4', attname) FROM pg_attribute
+		WHERE attrelid = $1 AND attstorage = 'x' AND attcompression = ''
+			AND (SELECT 'lz4' = ANY(enumvals) FROM pg_settings WHERE name = 'default_toast_compression')`, table.oid)
+	if err == nil && len(changes) > 0 {
+		_, err = tx.Exec(ctx, "ALTER TABLE "+table.name+" "+strings.Join(changes, ", "))
+	}
+	return err
 }
 
 // stagingName is short enough for the names of its indexes to begin with all of it.

@@ -17,7 +17,7 @@ import (
 // may go to a column of any type that can read it as text, so that Text serves
 // for dates, numerics, JSON, arrays and enums too.
 type Row struct {
-	buf     []byte
+	wire
 	columns []column
 	next    int  // the column that the next value is for
 	naming  bool // this pass only collects the names of the columns
