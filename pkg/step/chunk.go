@@ -36,9 +36,10 @@ type record struct {
 	origin Origin
 }
 
-func newChunk[O any](ctx context.Context, opts Options) *chunk[O] {
+func newChunk[O any](ctx context.Context, run *partitionRun) *chunk[O] {
 	c := &chunk[O]{}
-	c.memory.shared = opts.Concurrency > 1
+	c.memory.shared = run.opts.Concurrency > 1
+	_, c.memory.retained = run.task.Ledger.(witness)
 	c.ctx = context.WithValue(ctx, memoryKey{}, &c.memory)
 	return c
 }

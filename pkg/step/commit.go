@@ -18,7 +18,8 @@ type committer[O any] struct {
 	finisher   Finisher // nil if the writer is not one
 	// stride is how many items to risk in one write while the writer is rejecting
 	// some. While it is 0, whole chunks are written with no savepoint.
-	stride int
+	stride  int
+	refusal error // of the whole chunk, which sift need not provoke again
 }
 
 // errSift has a chunk written again, this time looking for its bad items.
@@ -66,11 +67,12 @@ func (w *committer[O]) transact(ctx context.Context, c *chunk[O]) error {
 
 	c.counts.Written = c.counts.Read - c.counts.Filtered - c.counts.Rejected
 	progress.Counts, progress.Rejects, progress.WriteTime = c.counts, c.rejects, time.Since(started)
+	progress.Results = w.env.Engine.TakeResults()
 	stop, err := entry.Commit(ctx, progress)
 	if err != nil {
 		return entry.Abort(ctx, err)
 	}
-	w.partitionRun.checkpoint = progress.Checkpoint
+	w.stored = progress.Checkpoint
 	w.total.Add(c.counts)
 	if stop {
 		w.halt()
@@ -100,16 +102,15 @@ func (w *committer[O]) writeItems(ctx context.Context, entry flow.Entry, c *chun
 	if len(c.items) == 0 {
 		return nil
 	}
-	first, last := c.first, c.first+c.counts.Read-1
-	var err error
+	failure := &recordError{first: c.first, last: c.first + c.counts.Read - 1}
 	if w.stride > 0 {
-		err = w.sift(ctx, entry, c)
-	} else if err = w.write(ctx, entry.Tx(), c.items); err != nil && w.setsAside(err, first, last) {
-		w.stride = len(c.items)
+		failure.err = w.sift(ctx, entry, c)
+	} else if failure.err = w.write(ctx, entry.Tx(), c.items); w.setsAside(failure) {
+		w.stride, w.refusal = len(c.items), failure.err
 		return errSift
 	}
-	if err != nil {
-		return &recordError{err: err, first: first, last: last}
+	if failure.err != nil {
+		return failure
 	}
 	return nil
 }
@@ -131,11 +132,14 @@ func (w *committer[O]) sift(ctx context.Context, entry flow.Entry, c *chunk[O]) 
 		case from < failedEnd:
 			to = from + max((failedEnd-from)/2, 1)
 		}
-		err := entry.Try(ctx, func() error { return w.write(ctx, entry.Tx(), c.items[from:to]) })
+		err := w.refusal
+		if w.refusal = nil; err == nil {
+			err = entry.Try(ctx, func() error { return w.write(ctx, entry.Tx(), c.items[from:to]) })
+		}
 		switch {
 		case err == nil:
 			from = to
-		case !w.setsAside(err, c.records[from].number, c.records[to-1].number):
+		case !w.setsAside(&recordError{err: err, first: c.records[from].number, last: c.records[to-1].number}):
 			return err
 		case to-from == 1:
 			c.reject(withRaw(c.records[from].origin, c.items[from]), "write", err)

@@ -43,7 +43,8 @@ func (e *Env) Counts(ctx context.Context, stepName string) (Counts, error) {
 //	const total = step.Result[int]("total")
 type Result[T any] string
 
-// Set stores value with the calling partition's completion.
+// Set stores value with the calling partition's next commit or its completion,
+// in place of any that it set before. Others see it once the partition has completed.
 func (r Result[T]) Set(env *Env, value T) error {
 	if err := flow.Storable[T](); err != nil {
 		return err
@@ -87,7 +88,7 @@ func (r Result[T]) All(ctx context.Context, env *Env) ([]T, error) {
 const maxState = 1 << 20
 
 func encodeState[T any](what string, value T) (flow.JSON, error) {
-	raw, err := json.Marshal(value)
+	raw, err := json.Marshal(&value) // by pointer, as MarshalJSON may need one
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", what, err)
 	}

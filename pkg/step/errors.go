@@ -25,6 +25,9 @@ var (
 // means that some of the items are bad, and the engine finds out which.
 func Reject(err error) error { return flow.Mark(err, errReject) }
 
+// IsReject reports whether err has been marked by [Reject].
+func IsReject(err error) bool { return errors.Is(err, errReject) }
+
 // Suspect lets a writer that returns a [Reject] say that items[index] is probably
 // the bad one. A right guess saves the search; a wrong one does no harm.
 func Suspect(index int, err error) error {
@@ -61,6 +64,17 @@ type later struct {
 }
 
 func (l later) Unwrap() error { return l.error }
+
+// fatal fails the step, whatever marks it carries and even if the pass had ended
+// only to be retried. Errors of hooks and of Close are fatal.
+type fatal struct{ error }
+
+func (e fatal) Unwrap() error { return e.error }
+
+func isFatal(err error) bool {
+	_, ok := errors.AsType[fatal](err)
+	return ok
+}
 
 // Hint attaches to err what a person should do next. It is shown with the failure.
 func Hint(err error, hint string) error { return flow.Hint(err, hint) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +30,14 @@ type outcome[I, O any] struct {
 	out        O
 	err        error
 	unreadable bool
+	inPlace    int // retries spent
 }
+
+func (o *outcome[I, O]) failure() *recordError {
+	return &recordError{err: o.err, first: o.number, last: o.number, inPlace: o.inPlace, origin: o.origin}
+}
+
+func (o *outcome[I, O]) filtered() bool { return errors.Is(o.err, ErrFilter) && !isFatal(o.err) }
 
 func (f *filler[I, O]) fill(c *chunk[O]) error {
 	started := time.Now()
@@ -73,8 +81,9 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 	replaying := f.next < f.replayEnd
 
 	var o outcome[I, O]
+	item := reflect.ValueOf(&o.in).Elem()
 	for items := 0; ; {
-		if c.stopped = f.stopping.Load(); c.stopped {
+		if c.stopped = f.stop.Err() != nil; c.stopped {
 			return nil
 		}
 		if f.opts.Rate > 0 {
@@ -87,14 +96,14 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 			c.last = true
 			return nil
 		}
-		o.record = f.locate()
+		o.record, o.inPlace = f.locate(), 0
 		f.next++
 		c.counts.Read++
 		c.rawBytes += len(o.origin.Raw)
 		if o.unreadable {
 			c.rawBytes += rejectOverhead
-		} else {
-			items++
+		} else if items++; o.origin.Raw == nil {
+			c.rawBytes += weigh(item)
 		}
 		if err := handle(&o); err != nil {
 			return err
@@ -132,14 +141,16 @@ func (f *filler[I, O]) locate() record {
 
 // apply runs the processor, retrying in place for as long as it asks and may.
 func (f *filler[I, O]) apply(ctx context.Context, o *outcome[I, O]) {
-	for retry := 1; ; retry++ {
+	for {
 		if o.out, o.err = f.process(ctx, o.in); o.err == nil || o.err == ErrFilter { //nolint:errorlint // the common case, cheaply
 			return
 		}
 		again, ok := errors.AsType[later](o.err)
-		if !ok || f.retries[o.number]+retry > f.opts.MaxRetries {
+		retry := f.retries[o.number] + o.inPlace + 1
+		if !ok || retry > f.opts.MaxRetries {
 			return
 		}
+		o.inPlace++
 		if o.err = f.onRetry(ctx, retry, o.err); o.err == nil {
 			o.err = f.sleep(ctx, again.wait)
 		}
@@ -155,12 +166,12 @@ func (f *filler[I, O]) settle(c *chunk[O], o *outcome[I, O]) error {
 	case o.err == nil:
 		c.items, c.records = append(c.items, o.out), append(c.records, o.record)
 		return nil
-	case errors.Is(o.err, ErrFilter):
+	case o.filtered():
 		c.counts.Filtered++
 		return nil
-	case !f.setsAside(o.err, o.number, o.number):
-		failure := o.failure(o.err)
-		if o.unreadable && f.located != nil {
+	case !f.setsAside(o.failure()):
+		failure := o.failure()
+		if o.unreadable && f.located != nil && !IsReject(o.err) {
 			failure.origin = Origin{} // it is still that of the record before
 		}
 		return failure
@@ -189,7 +200,7 @@ func (f *filler[I, O]) fillConcurrently(c *chunk[O]) error {
 	defer running.Wait() // also if the reader panics
 	slots := make(chan struct{}, f.opts.Concurrency)
 	note := func(o *outcome[I, O]) {
-		if o.err != nil && !errors.Is(o.err, ErrFilter) && (f.opts.MaxRejects == 0 || !f.setsAside(o.err, o.number, o.number)) {
+		if o.err != nil && !o.filtered() && (f.opts.MaxRejects == 0 || !f.setsAside(o.failure())) {
 			failed.Store(true)
 		}
 	}

@@ -29,11 +29,12 @@ var spareBlocks = sync.Pool{New: func() any { return new(block) }}
 
 // memory is one chunk's arena.
 type memory struct {
-	shared bool // processors run concurrently, so mu is needed
-	mu     sync.Mutex
-	blocks []*block
-	free   []byte // the rest of the last block
-	taken  int
+	shared   bool // processors run concurrently, so mu is needed
+	retained bool // items outlive their chunk, so blocks are not recycled
+	mu       sync.Mutex
+	blocks   []*block
+	free     []byte // the rest of the last block
+	taken    int
 }
 
 func (m *memory) take(n int) []byte {
@@ -63,6 +64,10 @@ func (m *memory) size() int {
 }
 
 func (m *memory) release() {
+	if m.retained {
+		m.blocks, m.taken = nil, 0
+		return
+	}
 	for _, b := range m.blocks {
 		spareBlocks.Put(b)
 	}

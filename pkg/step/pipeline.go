@@ -22,7 +22,7 @@ func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O
 	return Pipeline{pass: func(ctx context.Context, run *partitionRun) (err error) {
 		fill := &filler[I, O]{partitionRun: run, read: r.Read, process: process}
 		fill.located, _ = r.(Located)
-		if fill.checkpoint, err = open(ctx, run.env, "reader", r, run.checkpoint.Reader); err != nil {
+		if fill.checkpoint, err = open(ctx, run.env, "reader", r, run.stored.Reader); err != nil {
 			return err
 		}
 		defer func() { err = worse(err, closeStream("reader", r)) }()
@@ -34,14 +34,25 @@ func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O
 			return runPass(ctx, fill, commit)
 		}
 		commit.write = w.Write
+		if seen, ok := run.task.Ledger.(witness); ok {
+			commit.write = func(ctx context.Context, tx pgx.Tx, items []O) error {
+				if err := w.Write(ctx, tx, items); err != nil {
+					return err
+				}
+				return seen.Witness(items)
+			}
+		}
 		commit.finisher, _ = w.(Finisher)
-		if commit.checkpoint, err = open(ctx, run.env, "writer", w, run.checkpoint.Writer); err != nil {
+		if commit.checkpoint, err = open(ctx, run.env, "writer", w, run.stored.Writer); err != nil {
 			return err
 		}
 		defer func() { err = worse(err, closeStream("writer", w)) }()
 		return runPass(ctx, fill, commit)
 	}}
 }
+
+// witness is a ledger that holds on to the items that were written, as a test's does.
+type witness interface{ Witness(items any) error }
 
 // open opens s at a stored checkpoint, and returns the way to take the next ones.
 func open[C any](ctx context.Context, env *Env, role string, s Stream[C], stored flow.JSON) (func() (flow.JSON, error), error) {
@@ -58,21 +69,16 @@ func open[C any](ctx context.Context, env *Env, role string, s Stream[C], stored
 
 func closeStream[C any](role string, s Stream[C]) error {
 	if err := flow.Guard(s.Close); err != nil {
-		return closeError{fmt.Errorf("close the %s: %w", role, err)}
+		return fatal{fmt.Errorf("close the %s: %w", role, err)}
 	}
 	return nil
 }
-
-// closeError fails the step, even when the pass ended only to be retried.
-type closeError struct{ error }
-
-func (e closeError) Unwrap() error { return e.error }
 
 // runPass fills one chunk while the one before it commits.
 func runPass[I, O any](ctx context.Context, fill *filler[I, O], commit *committer[O]) error {
 	filling, cancel := context.WithCancel(ctx)
 	empty, full := make(chan *chunk[O], 2), make(chan *chunk[O], 2)
-	chunks := []*chunk[O]{newChunk[O](filling, fill.opts), newChunk[O](filling, fill.opts)}
+	chunks := []*chunk[O]{newChunk[O](filling, fill.partitionRun), newChunk[O](filling, fill.partitionRun)}
 	empty <- chunks[0]
 	if fill.hooks.BeforeChunk == nil { // the hook must not overtake the commit before it
 		empty <- chunks[1]
@@ -110,7 +116,7 @@ func runPass[I, O any](ctx context.Context, fill *filler[I, O], commit *committe
 		case c.err != nil:
 			return discarded{c.err}
 		case c.afterErr != nil:
-			return c.afterErr
+			return fatal{c.afterErr}
 		case c.last:
 			return nil
 		case c.stopped:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync/atomic"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -18,12 +17,11 @@ type partitionRun struct {
 	hooks Hooks
 	pacer pacer
 
-	stop     context.Context
-	stopping atomic.Bool // stop, in a form that is cheap to check for each record
-	halt     func()
+	stop context.Context
+	halt context.CancelFunc // ends stop
 
-	checkpoint flow.Checkpoint
-	total      flow.Counts
+	stored flow.Checkpoint
+	total  flow.Counts
 
 	// These two change only between passes.
 	retries   map[int64]int // spent so far, by record number
@@ -34,14 +32,11 @@ type partitionRun struct {
 func runChunks(ctx context.Context, task *flow.Task, build func() Pipeline) error {
 	run := &partitionRun{
 		task: task, env: (*Env)(task.Env), opts: optionsOf(task), hooks: hooksOf(task),
-		checkpoint: task.Checkpoint, total: task.Counts, retries: map[int64]int{},
+		stored: task.Checkpoint, total: task.Counts, retries: map[int64]int{},
 	}
 	run.pacer = pacer{ledger: task.Ledger, rate: run.opts.Rate}
-	var cancel context.CancelFunc
-	run.stop, cancel = context.WithCancel(task.Stop)
-	run.halt = func() { run.stopping.Store(true); cancel() }
-	defer cancel()
-	defer context.AfterFunc(task.Stop, run.halt)()
+	run.stop, run.halt = context.WithCancel(task.Stop)
+	defer run.halt()
 
 	for {
 		pipeline := build()
@@ -49,7 +44,7 @@ func runChunks(ctx context.Context, task *flow.Task, build func() Pipeline) erro
 			return errors.New("the step's function returned a Pipeline that step.Pipe did not make")
 		}
 		err := pipeline.pass(ctx, run)
-		if err == nil || interrupted(ctx, err) || errors.Is(err, ErrStopped) {
+		if err == nil || interrupted(ctx, err) {
 			return err
 		}
 		if err := run.recover(ctx, err); err != nil {
@@ -60,14 +55,13 @@ func runChunks(ctx context.Context, task *flow.Task, build func() Pipeline) erro
 
 // recover returns nil if the partition is to be reopened after cause.
 func (r *partitionRun) recover(ctx context.Context, cause error) error {
-	task := r.task
-	task.Env.Engine.TakeResults() // they belong to work that was undone
-	failure, located := errors.AsType[*recordError](cause)
+	stopped := errors.Is(cause, ErrStopped)
+	failure, _ := errors.AsType[*recordError](cause)
 	if _, ok := errors.AsType[discarded](cause); ok {
-		if err := task.Ledger.CountRollback(ctx); err != nil {
+		if err := r.task.Ledger.CountRollback(ctx); err != nil {
 			return err
 		}
-		if r.hooks.OnChunkError != nil {
+		if r.hooks.OnChunkError != nil && !stopped {
 			if err := r.hooks.OnChunkError(ctx, r.env, cause); err != nil {
 				return errors.Join(cause, err)
 			}
@@ -76,14 +70,16 @@ func (r *partitionRun) recover(ctx context.Context, cause error) error {
 		// Opening failed, which is charged to the record that it would have read.
 		failure = &recordError{err: cause, first: r.total.Read, last: r.total.Read}
 	}
-	_, closing := errors.AsType[closeError](cause)
-	if failure == nil || closing || !r.mayRetry(failure.err, failure.first, failure.last) {
-		return r.explain(ctx, cause, failure, located)
+	if stopped || failure == nil {
+		return cause
+	}
+	if isFatal(cause) || !r.mayRetry(failure) {
+		return r.explain(ctx, cause, failure)
 	}
 
 	maps.DeleteFunc(r.retries, func(number int64, _ int) bool { return number < r.total.Read })
 	for number := failure.first; number <= failure.last; number++ {
-		r.retries[number]++
+		r.retries[number] += failure.inPlace + 1
 	}
 	r.replayEnd = max(r.replayEnd, failure.last+1)
 	retry := r.retries[failure.first]
@@ -94,11 +90,15 @@ func (r *partitionRun) recover(ctx context.Context, cause error) error {
 }
 
 // explain puts the place of the record, if it is known, before cause.
-func (r *partitionRun) explain(ctx context.Context, cause error, failure *recordError, located bool) error {
-	if failure != nil && errors.Is(failure.err, errRetry) && r.retries[failure.first] > 0 {
-		cause = fmt.Errorf("%w (retried %d times)", cause, r.retries[failure.first])
+func (r *partitionRun) explain(ctx context.Context, cause error, failure *recordError) error {
+	retried := failure.inPlace
+	if errors.Is(failure.err, errRetry) {
+		retried += r.retries[failure.first]
 	}
-	if !located || failure.origin.Input == "" {
+	if retried > 0 {
+		cause = fmt.Errorf("%w (retried %d times)", cause, retried)
+	}
+	if failure.origin.Input == "" {
 		return cause
 	}
 	return fmt.Errorf("%s: %w", r.env.Engine.Place(ctx, flow.Origin(failure.origin)), cause)
@@ -108,34 +108,29 @@ func (r *partitionRun) explain(ctx context.Context, cause error, failure *record
 type recordError struct {
 	err         error
 	first, last int64
+	inPlace     int    // retries that were spent before it, with no rollback
 	origin      Origin // if it is about a single record
 }
 
 func (e *recordError) Error() string { return e.err.Error() }
 func (e *recordError) Unwrap() error { return e.err }
 
-func (rec record) failure(err error) *recordError {
-	return &recordError{err: err, first: rec.number, last: rec.number, origin: rec.origin}
-}
-
-// mayRetry reports whether err asks for a rollback that the records can afford.
-func (r *partitionRun) mayRetry(err error, first, last int64) bool {
-	if !errors.Is(err, errRetry) {
+// mayRetry reports whether e asks for a rollback that the records can afford.
+func (r *partitionRun) mayRetry(e *recordError) bool {
+	if !errors.Is(e.err, errRetry) {
 		return false
 	}
-	for number := first; number <= last; number++ {
-		if r.retries[number] >= r.opts.MaxRetries {
+	for number := e.first; number <= e.last; number++ {
+		if r.retries[number]+e.inPlace >= r.opts.MaxRetries {
 			return false
 		}
 	}
 	return true
 }
 
-func rejects(err error) bool { return errors.Is(err, errReject) }
-
-// setsAside reports whether err, charged to the given records, is a reject now.
-func (r *partitionRun) setsAside(err error, first, last int64) bool {
-	return rejects(err) && !flow.IsOutage(err) && !r.mayRetry(err, first, last)
+// setsAside reports whether e is a reject now.
+func (r *partitionRun) setsAside(e *recordError) bool {
+	return IsReject(e.err) && !isFatal(e.err) && !flow.IsOutage(e.err) && !r.mayRetry(e)
 }
 
 // overLimit is the failure that the first reject too many causes.
@@ -160,5 +155,8 @@ func (r *partitionRun) onRetry(ctx context.Context, retry int, cause error) erro
 	if r.hooks.OnRetry == nil {
 		return nil
 	}
-	return r.hooks.OnRetry(ctx, r.env, retry, cause)
+	if err := r.hooks.OnRetry(ctx, r.env, retry, cause); err != nil {
+		return fatal{err}
+	}
+	return nil
 }

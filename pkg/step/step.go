@@ -26,14 +26,17 @@ type Step[A any] struct{ flow.Ref }
 // Chunk describes a read-process-write step. build runs on the worker each time
 // the step opens, so what it returns is never shared between partitions.
 func Chunk[A any](name string, build func(arg A) Pipeline) Step[A] {
-	return define(name, false, func(ctx context.Context, task *flow.Task, arg A) error {
+	return define(name, false, build != nil, func(ctx context.Context, task *flow.Task, arg A) error {
 		return runChunks(ctx, task, func() Pipeline { return build(arg) })
 	})
 }
 
 // define makes the node of a step, with the step's hooks around run.
-func define[A any](name string, tasklet bool, run func(context.Context, *flow.Task, A) error) Step[A] {
+func define[A any](name string, tasklet, hasFunction bool, run func(context.Context, *flow.Task, A) error) Step[A] {
 	node := &flow.Node{Kind: flow.Work, Name: name, Tasklet: tasklet, Problem: flow.Storable[A]()}
+	if !hasFunction {
+		node.Problem = errors.New("its function is nil")
+	}
 	node.Run = func(ctx context.Context, task *flow.Task) error {
 		arg, err := flow.Decode[A](task.Arg)
 		if err != nil {
@@ -65,6 +68,7 @@ type Options struct {
 
 	// Concurrency is how many items of a chunk are processed at once (1). Above 1
 	// the processor must be safe for concurrent use. Output stays in input order.
+	// What processors [Keep] counts towards ChunkBytes only once they have kept it.
 	Concurrency int
 	// Rate is the most records a second that the step takes on, over all its
 	// partitions and workers. By default there is no limit.

@@ -27,6 +27,7 @@ type Reader[T, C any] interface {
 // Writer stores one chunk. tx also carries the checkpoint; the engine commits it.
 // Write is never called with no items, and must not retain them. If it returns
 // [Reject], what it wrote in tx is undone, and it must have changed nothing else.
+// A chunk with such items, and the chunk after it, are written in several calls.
 type Writer[T, C any] interface {
 	Stream[C]
 	Write(ctx context.Context, tx pgx.Tx, items []T) error
@@ -100,7 +101,7 @@ func (r *readerFunc[T, C]) Open(_ context.Context, _ *Env, from C) error {
 
 func (r *readerFunc[T, C]) Read(ctx context.Context) (T, error) {
 	item, at, err := r.next(ctx, r.at)
-	if err == nil || rejects(err) {
+	if err == nil || IsReject(err) {
 		r.at = at
 	}
 	return item, err

@@ -12,7 +12,7 @@ import (
 // Task describes a tasklet. It runs at least once: after a crash it is called
 // again. Stopping the run cancels its context.
 func Task[A any](name string, fn func(ctx context.Context, env *Env, arg A) error) Step[A] {
-	return define(name, true, func(ctx context.Context, task *flow.Task, arg A) error {
+	return define(name, true, fn != nil, func(ctx context.Context, task *flow.Task, arg A) error {
 		return untilStopped(ctx, task, func(ctx context.Context) error { return fn(ctx, (*Env)(task.Env), arg) })
 	})
 }
@@ -20,7 +20,7 @@ func Task[A any](name string, fn func(ctx context.Context, env *Env, arg A) erro
 // TaskTx is like [Task], but what fn does in tx commits together with the record
 // that the step is done, so it takes effect exactly once.
 func TaskTx[A any](name string, fn func(ctx context.Context, env *Env, tx pgx.Tx, arg A) error) Step[A] {
-	return define(name, true, func(ctx context.Context, task *flow.Task, arg A) error {
+	return define(name, true, fn != nil, func(ctx context.Context, task *flow.Task, arg A) error {
 		if task.Checkpoint.Writer != nil {
 			return nil // it committed, and its worker was lost before it could say so
 		}

@@ -1,0 +1,98 @@
+package steptest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/source"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// Env returns an environment for calling a reader, writer, partitioner or decider
+// directly. It opens files, logs to t and has a Grid of 4. Its DB is nil until
+// the test sets it. A [step.Result] that is set on it can be read back at once.
+func Env(t testing.TB) *step.Env {
+	stored := &records{counts: map[string]flow.Counts{}, results: map[string][]flow.JSON{}, notes: map[string]string{}}
+	stored.own = &flow.Engine{Records: stored, Source: source.Files{}, Stamp: word(), Token: word()}
+	return &step.Env{
+		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Job: "test", Step: "test", Attempt: 1, Grid: 4, Engine: stored.own,
+	}
+}
+
+func word() string { return strings.ToLower(rand.Text()[:12]) }
+
+// claim returns env as a worker sees it that has just taken a partition up.
+func claim(env *step.Env, attempt int) *step.Env {
+	claimed, e := *env, env.Engine
+	claimed.Attempt = attempt
+	claimed.Engine = &flow.Engine{
+		Records: e.Records, Source: e.Source, Settings: e.Settings, Inputs: e.Inputs, Stages: e.Stages,
+		Stamp: e.Stamp, Token: word(), Tag: e.Tag,
+	}
+	return &claimed
+}
+
+// records is a flow.Records in memory.
+type records struct {
+	own *flow.Engine // the one that the test holds
+
+	mu      sync.Mutex
+	counts  map[string]flow.Counts
+	results map[string][]flow.JSON
+	notes   map[string]string
+}
+
+func (r *records) Counts(_ context.Context, name string) (flow.Counts, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	counts, ok := r.counts[name]
+	if !ok {
+		return counts, fmt.Errorf("step %q has not run in this Env", name)
+	}
+	return counts, nil
+}
+
+func (r *records) Results(_ context.Context, name string) ([]flow.JSON, error) {
+	r.addResults(r.own.TakeResults())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.results[name], nil
+}
+
+func (r *records) Note(_ context.Context, key string) (string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.notes[key], nil
+}
+
+func (r *records) SetNote(_ context.Context, _ pgx.Tx, key, value string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.notes[key] == "" {
+		r.notes[key] = value
+	}
+	return nil
+}
+
+func (r *records) addResults(results map[string]flow.JSON) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name, value := range results {
+		r.results[name] = append(r.results[name], value)
+	}
+}
+
+func (r *records) setCounts(name string, counts flow.Counts) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts[name] = counts
+}
