@@ -31,7 +31,7 @@ const (
 
 // app is what the verbs share.
 type app struct {
-	jobs    map[string]*flow.Job
+	jobs    flow.Catalog
 	stdout  io.Writer
 	stderr  *console
 	log     *slog.Logger

@@ -23,8 +23,8 @@ func (a *app) jobsVerb() *cobra.Command {
 		Use: "jobs", Short: "List the jobs of this program, with their parameters", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			jobs := []description{}
-			for _, name := range slices.Sorted(maps.Keys(a.jobs)) {
-				job := a.jobs[name]
+			for _, name := range slices.Sorted(maps.Keys(a.jobs.Jobs)) {
+				job := a.jobs.Jobs[name]
 				jobs = append(jobs, description{name, job.Summary, job.Repeatable, job.Params, job.Root.Steps()})
 			}
 			if a.json {

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"errors"
-	"maps"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +31,7 @@ see input files at the same paths.`,
 			if err != nil {
 				return ignoreInterrupt(cmd, err)
 			}
-			a.log.InfoContext(ctx, "worker ready", "worker", name, "slots", a.slots, "jobs", slices.Sorted(maps.Keys(a.jobs)))
+			a.log.InfoContext(ctx, "worker ready", "worker", name, "slots", a.slots, "jobs", a.jobs.Queues())
 			wait()
 			a.log.InfoContext(ctx, "worker done", "worker", name)
 			return nil

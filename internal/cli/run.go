@@ -27,7 +27,7 @@ lists the jobs and their parameters.`,
 	}
 	flags := a.addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		job, err := manager.FindJob(a.jobs, args[0])
+		job, err := a.jobs.Find(args[0], "")
 		if err != nil {
 			return err
 		}
@@ -42,7 +42,8 @@ lists the jobs and their parameters.`,
 
 func (a *app) run(ctx context.Context, flags *runFlags, job *flow.Job, params flow.JSON) error {
 	return a.launch(ctx, flags, sameCommand, func(e *engine.Engine) (*manager.Launch, error) {
-		return e.Submit(ctx, manager.Request{Job: job, Params: params, Settings: flags.settings, Again: flags.again, Detach: flags.detach})
+		flags.Job, flags.Params = job, params
+		return e.Submit(ctx, flags.Request)
 	})
 }
 
@@ -59,12 +60,9 @@ func (a *app) restartVerb() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if flags.again {
-			return flow.Refuse(errors.New("--again starts over, which the run command does"))
-		}
 		resume := func(id int64) string { return command("restart", fmt.Sprint(id)) }
 		return a.launch(cmd.Context(), flags, resume, func(e *engine.Engine) (*manager.Launch, error) {
-			return e.Restart(cmd.Context(), id, args[1:], flags.settings, flags.detach)
+			return e.Restart(cmd.Context(), id, args[1:], flags.Request)
 		})
 	}
 	return cmd
@@ -73,7 +71,7 @@ func (a *app) restartVerb() *cobra.Command {
 // launch submits a run, and shows it to its end.
 func (a *app) launch(ctx context.Context, flags *runFlags, resume func(id int64) string, submit func(*engine.Engine) (*manager.Launch, error)) error {
 	connect := a.connect
-	if flags.detach {
+	if flags.Detach {
 		connect = a.open
 	}
 	e, err := connect(ctx)
@@ -94,7 +92,7 @@ func (a *app) launch(ctx context.Context, flags *runFlags, resume func(id int64)
 	default:
 		fmt.Fprintf(a.stderr, "run %d: started\n", launch.ID)
 	}
-	if flags.detach {
+	if flags.Detach {
 		report, err := e.Store.Report(ctx, launch.ID)
 		if err != nil {
 			return err

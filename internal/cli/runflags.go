@@ -9,24 +9,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/manager"
 	"github.com/windrow-batch/windrow/pkg/partition"
 )
 
 // runFlags are the flags of every verb that starts a run.
 type runFlags struct {
-	settings                flow.Settings
-	again, detach, okIfDone bool
+	manager.Request
+	okIfDone bool
 }
 
 func (a *app) addRunFlags(cmd *cobra.Command) *runFlags {
 	f := &runFlags{}
-	s, flags := &f.settings, cmd.Flags()
+	s, flags := &f.Settings, cmd.Flags()
 	flags.SortFlags = false
 	maxRejects := flags.Int("max-rejects", 0, "set up to `N` bad records aside in each step; by default the first fails the run")
-	flags.BoolVar(&f.again, "again", false, "start from the beginning, even if the same run has completed or could resume")
+	flags.BoolVar(&f.Again, "again", false, "start from the beginning, even if the same run has completed or could resume")
 	flags.BoolVar(&f.okIfDone, "ok-if-done", false, "exit with 0, not 4, if the same run has already completed")
 	flags.BoolVar(&s.AllowShrink, "allow-shrink", false, "allow a table to be replaced by one with less than half its rows")
-	flags.BoolVar(&f.detach, "detach", false, "leave the run to a resident manager (see serve), and print its id")
+	flags.BoolVar(&f.Detach, "detach", false, "leave the run to a resident manager (see serve), and print its id")
 	flags.IntVar(&s.Partitions, "partitions", 0, "split each step into `N` partitions; by default several for each worker slot")
 	flags.IntVar(&s.ChunkItems, "chunk-size", 0, "commit after at most `N` records; by default the step decides")
 	maxRecord := flags.String("max-record-size", "64MiB", "reject a record that is longer than this `size`")
@@ -45,9 +46,6 @@ func (a *app) addRunFlags(cmd *cobra.Command) *runFlags {
 				return flow.Refuse(errors.New("--max-record-size must be a size below 1GiB, such as 128MiB"))
 			}
 			s.MaxRecordBytes = int(size)
-		}
-		if s.Timeout < 0 || s.StallTimeout < 0 {
-			return flow.Refuse(errors.New("a timeout cannot be negative"))
 		}
 		within := func(name string, value, least, most int) error {
 			if flags.Changed(name) && (value < least || value > most) {

@@ -52,6 +52,7 @@ func startNATS(tempDir string) (*NATS, error) {
 		return nil, errors.Join(err, removeStore(store))
 	}
 	n := &NATS{close: sync.OnceValue(func() error {
+		_ = srv.DisableJetStream() // first, or Shutdown sleeps to let waiting pulls hear of it
 		srv.Shutdown()
 		srv.WaitForShutdown()
 		return removeStore(store)

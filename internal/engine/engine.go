@@ -28,14 +28,14 @@ type Config struct {
 	Database    *pgxpool.Config
 	StateSchema string
 	NATSURL     string // empty: an embedded server, with workers in this process
-	Jobs        map[string]*flow.Job
+	Jobs        flow.Catalog
 	Slots       int
 	Log         *slog.Logger
 }
 
-// DefaultSlots keeps every core busy while some slots wait for the database. Beyond
+// DefaultSlots keeps every core busy while one slot waits for the database. Beyond
 // eight, a single server gains little and its connections run short.
-func DefaultSlots() int { return min(runtime.GOMAXPROCS(0)+2, 8) }
+func DefaultSlots() int { return min(runtime.GOMAXPROCS(0)+1, 8) }
 
 // Engine is a connected process.
 type Engine struct {
@@ -45,8 +45,8 @@ type Engine struct {
 	closers []func()
 }
 
-// Index checks jobs, reporting all their mistakes together, and maps them by name.
-func Index(jobs ...*flow.Job) (map[string]*flow.Job, error) {
+// Index checks jobs, reporting all their mistakes together, and catalogues them.
+func Index(jobs ...*flow.Job) (flow.Catalog, error) {
 	byName := map[string]*flow.Job{}
 	var problems []error
 	for _, job := range jobs {
@@ -55,7 +55,7 @@ func Index(jobs ...*flow.Job) (map[string]*flow.Job, error) {
 		}
 		byName[job.Name], problems = job, append(problems, job.Problem)
 	}
-	return byName, errors.Join(problems...)
+	return flow.Catalog{Jobs: byName}, errors.Join(problems...)
 }
 
 // Open connects to the database, and prepares the state. That is enough to look at

@@ -5,6 +5,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // Job is a job with its parameter type erased.
@@ -19,6 +21,12 @@ type Job struct {
 	Defaults   Settings
 	Hooks      any // the step.Hooks, which only a step's Run looks into
 
+	// Definition is the text from which any worker can compile the job; a Go job has none.
+	Definition string
+	// Revision is what in a definition must not change within an instance. A run of
+	// another revision is not resumed, just as one of another input is not.
+	Revision string
+
 	// Parse turns name=value words into parameters. They amend base, if there is one.
 	Parse func(base JSON, words []string) (JSON, error)
 	// Encode takes them from a value of the job's parameter type.
@@ -27,6 +35,10 @@ type Job struct {
 	Bind func(ctx context.Context, source Source, params JSON) (Binding, error)
 	// Validate may refuse bound parameters before anything is stored.
 	Validate func(ctx context.Context, env *Env, params JSON) error
+	// Undo, if set, is asked to take back in tx all that an unfinished instance wrote
+	// outside staging areas, so that a new one can start. env is that instance's.
+	// It reports false if it cannot tell those rows from others.
+	Undo func(ctx context.Context, env *Env, tx pgx.Tx) (bool, error)
 	// Before and After are the job's hooks. They run on the manager.
 	Before func(ctx context.Context, env *Env) error
 	After  func(ctx context.Context, env *Env, outcome error) error

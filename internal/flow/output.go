@@ -13,7 +13,7 @@ type Output interface {
 	Targets(ctx context.Context, env *Env, params JSON) ([]string, error)
 	// Admit may refuse a new instance before anything is stored.
 	Admit(ctx context.Context, env *Env, params JSON) error
-	// Stage creates empty staging areas.
+	// Stage creates empty staging areas. With none, the steps write to the targets themselves.
 	Stage(ctx context.Context, env *Env, tx pgx.Tx, params JSON) ([]Stage, error)
 	// Intact reports whether stages still hold all that was committed to them.
 	Intact(ctx context.Context, env *Env, tx pgx.Tx, stages []Stage) (bool, error)
@@ -37,6 +37,8 @@ type Stage struct {
 	Names    []string  `json:"names"`    // by which steps refer to it
 	Location string    `json:"location"` // a quoted table name, or a path
 	Mark     string    `json:"mark"`     // whatever lets Intact recognise it
+	// Adds says that publishing adds to the target, and so leaves other unfinished runs for it resumable.
+	Adds bool `json:"adds,omitempty"`
 }
 
 // Staged returns the stage that steps know by name.

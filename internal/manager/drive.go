@@ -22,6 +22,7 @@ import (
 type run struct {
 	*Manager
 	job   *flow.Job
+	queue string
 	owner *repo.Owner
 	log   *slog.Logger
 	stall time.Duration
@@ -31,9 +32,7 @@ type run struct {
 	waits   map[string]string // what holds the run up, by topic
 }
 
-func stallTimeout(job *flow.Job, settings flow.Settings) time.Duration {
-	return cmp.Or(settings.StallTimeout, job.Defaults.StallTimeout, 15*time.Minute)
-}
+const defaultStallTimeout = 15 * time.Minute
 
 var errTimeout = errors.New("timed out")
 
@@ -41,7 +40,8 @@ var errTimeout = errors.New("timed out")
 func (m *Manager) drive(ctx context.Context, job *flow.Job, e *repo.Execution, token string) error {
 	r := &run{
 		Manager: m, job: job, owner: m.Store.Own(ctx, e, token), log: m.Log.With("job", job.Name, "execution", e.ID),
-		stall: stallTimeout(job, e.Settings), watches: map[*watch]bool{}, waits: map[string]string{},
+		stall: cmp.Or(e.Settings.StallTimeout, job.Defaults.StallTimeout, defaultStallTimeout),
+		queue: flow.Queue(job.Name, job.Definition), watches: map[*watch]bool{}, waits: map[string]string{},
 	}
 	defer r.owner.Drop()
 	ctx = r.owner.Held
@@ -63,7 +63,7 @@ func (m *Manager) drive(ctx context.Context, job *flow.Job, e *repo.Execution, t
 		return errors.Join(outcome, err)
 	}
 	if outcome != nil {
-		if err := m.Dispatcher.Withdraw(context.WithoutCancel(ctx), job.Name, e.ID); err != nil {
+		if err := m.Dispatcher.Withdraw(context.WithoutCancel(ctx), r.queue, e.ID); err != nil {
 			r.log.DebugContext(ctx, "cannot withdraw requests; workers will pass over them", "error", err)
 		}
 	}

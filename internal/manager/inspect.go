@@ -19,7 +19,7 @@ func (w *watch) inspect(ctx context.Context, survey repo.Survey, undelivered err
 	w.inspected = time.Now()
 	if undelivered == nil && len(survey.Open) > survey.Running {
 		var drained bool
-		if drained, undelivered = w.Dispatcher.Drained(ctx, w.job.Name); drained {
+		if drained, undelivered = w.Dispatcher.Drained(ctx, w.queue); drained {
 			w.forget(func(d dispatched) bool { return time.Since(d.at) >= inspectEvery })
 		}
 	}

@@ -1,10 +1,10 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -95,6 +95,7 @@ func refuse(err error) error {
 // launching is a request that has been checked.
 type launching struct {
 	Request
+	manager   *Manager
 	binding   flow.Binding
 	targets   []string
 	objection error // to starting a new instance
@@ -103,20 +104,20 @@ type launching struct {
 
 // prepare does all that runs the job's own code, before the registry is locked.
 func (m *Manager) prepare(ctx context.Context, req Request) (*launching, error) {
+	if s := req.Settings; min(s.Partitions, s.ChunkItems, s.MaxRecordBytes, *cmp.Or(s.MaxRejects, new(0))) < 0 || min(s.Timeout, s.StallTimeout) < 0 {
+		return nil, errors.New("no setting of a run may be negative")
+	}
 	binding, err := req.Job.Bind(ctx, m.Source, req.Params)
 	if err != nil {
 		return nil, err
 	}
 	if req.Detach {
-		if err := m.checkServed(ctx, req.Job.Name); err != nil {
+		if err := m.checkServed(ctx, req.Job); err != nil {
 			return nil, err
 		}
 	}
-	l := &launching{Request: req, binding: binding}
-	env := &flow.Env{
-		DB: m.Store.Pool(), Log: m.Log.With("job", req.Job.Name), Job: req.Job.Name,
-		Engine: m.Store.Engine(&repo.Execution{Inputs: binding.Inputs, Settings: req.Settings}, "launch", m.Source, nil),
-	}
+	l := &launching{Request: req, manager: m, binding: binding}
+	env := l.env(&repo.Execution{Inputs: binding.Inputs, Settings: req.Settings})
 	return l, flow.Guard(func() error {
 		if req.Job.Validate != nil {
 			if err := req.Job.Validate(ctx, env, binding.Params); err != nil {
@@ -139,138 +140,9 @@ func (m *Manager) prepare(ctx context.Context, req Request) (*launching, error) 
 	})
 }
 
-// decide holds the rules for what the same command does the second time.
-func (l *launching) decide(ctx context.Context, r *repo.Registry) error {
-	l.launch = &Launch{job: l.Job, binding: &l.binding, settings: l.Settings, detached: l.Detach}
-	last, err := r.Latest(ctx, l.Job.Name, l.binding.Key)
-	if err != nil {
-		return err
-	}
-	same := last != nil && sameVersions(last.Inputs, l.binding.Inputs) && slices.Equal(last.Targets, l.targets)
-	if l.restart != 0 && (!same || last.ID != l.restart) {
-		return flow.Refuse(flow.Hint(fmt.Errorf("run %d cannot be restarted with another input or other identifying parameters", l.restart),
-			"start a new run with the run command"))
-	}
-	switch {
-	case last == nil, last.Status == repo.Abandoned:
-	case last.Status == repo.Completed:
-		if !l.Job.Repeatable && !l.Again {
-			return flow.Hint(&AlreadyCompleted{last.ID}, "to do it once more, add --again")
-		}
-	case !same, l.Again:
-	case last.Live() && last.Status != repo.Stopping:
-		l.launch.ID, l.launch.Joined = last.ID, true
-		return checkOutline(l.Job, last)
-	default:
-		return l.resume(ctx, r, last)
-	}
-	return l.startAfresh(ctx, r, last)
-}
-
-func sameVersions(a, b []flow.Input) bool {
-	return slices.EqualFunc(a, b, func(a, b flow.Input) bool { return a.Digest == b.Digest && a.Version == b.Version })
-}
-
-func checkOutline(job *flow.Job, e *repo.Execution) error {
-	if steps := job.Root.Steps(); !slices.Equal(steps, e.Outline) {
-		return flow.Refuse(flow.Hint(fmt.Errorf("run %d has the steps %q, and this build of %s has %q", e.ID, e.Outline, job.Name, steps),
-			"use the build that began it, or start over with --again"))
-	}
-	return nil
-}
-
-func (l *launching) resume(ctx context.Context, r *repo.Registry, last *repo.Execution) error {
-	if l.Job.NoRestart {
-		return flow.Refuse(flow.Hint(fmt.Errorf("run %d did not complete, and the job %s is not restartable", last.ID, l.Job.Name),
-			"to start over, add --again"))
-	}
-	if err := errors.Join(checkOutline(l.Job, last), retire(ctx, r, last, "is stopping")); err != nil {
-		return err
-	}
-	l.launch.Resumes = last.ID
-	return l.begin(ctx, r, last.Instance)
-}
-
-// startAfresh begins a new instance in place of any unfinished one for the same
-// content or the same locations.
-func (l *launching) startAfresh(ctx context.Context, r *repo.Registry, last *repo.Execution) error {
-	atPath, err := r.LatestAt(ctx, l.Job.Name, l.binding.Locator)
-	if err != nil {
-		return err
-	}
-	earlier := []*repo.Execution{last}
-	if last == nil || atPath != nil && atPath.ID != last.ID {
-		earlier = append(earlier, atPath)
-	}
-	for _, e := range earlier {
-		if e != nil && e.Status != repo.Completed {
-			if err := l.supersede(ctx, r, e); err != nil {
-				return err
-			}
-		}
-	}
-	if l.objection != nil {
-		return l.objection
-	}
-	instance, err := r.NewInstance(ctx, l.Job, l.binding, l.targets)
-	if err != nil {
-		return err
-	}
-	return l.begin(ctx, r, instance)
-}
-
-func (l *launching) supersede(ctx context.Context, r *repo.Registry, e *repo.Execution) error {
-	if err := retire(ctx, r, e, "is still running with these parameters, or with an earlier version of this input"); err != nil {
-		return err
-	}
-	appended, err := r.Appended(ctx, e.Instance)
-	if err != nil {
-		return err
-	}
-	if appended && !l.Again && !l.Job.Repeatable {
-		why := "its input has changed since"
-		if e.Status == repo.Abandoned {
-			why = "it was abandoned"
-		}
-		return flow.Refuse(flow.Hint(fmt.Errorf("run %d wrote part of its output, and cannot be resumed: %s", e.ID, why),
-			fmt.Sprintf("see what it wrote with: status %d; remove those rows, or they will be doubled; then add --again", e.ID)))
-	}
-	if e.Status == repo.Abandoned {
-		return nil
-	}
-	return r.Abandon(ctx, e)
-}
-
-// retire ends e if it is live and has lost its manager.
-func retire(ctx context.Context, r *repo.Registry, e *repo.Execution, why string) error {
-	switch {
-	case !e.Live():
-		return nil
-	case !e.Orphaned:
-		return &busy{e, why}
-	case e.Status == repo.Stopping:
-		return r.End(ctx, e.ID, flow.ErrStopped)
-	}
-	return r.End(ctx, e.ID, errors.New("its manager was lost, and a later run took its place"))
-}
-
-// begin reserves the targets, and stores the execution.
-func (l *launching) begin(ctx context.Context, r *repo.Registry, instance int64) error {
-	rivals, err := r.Unfinished(ctx, l.targets)
-	if err != nil {
-		return err
-	}
-	for _, rival := range rivals {
-		shared := l.targets[slices.IndexFunc(l.targets, func(target string) bool { return slices.Contains(rival.Targets, target) })]
-		if err := retire(ctx, r, rival, "is writing the "+shared); err != nil {
-			return err
-		}
-	}
-	if l.launch.ID, err = r.NewExecution(ctx, instance, l.binding, l.Settings); err != nil || l.Detach {
-		return err
-	}
-	l.launch.token, err = r.Adopt(ctx, l.launch.ID)
-	return err
+func (l *launching) env(e *repo.Execution) *flow.Env {
+	m := l.manager
+	return &flow.Env{DB: m.Store.Pool(), Log: m.Log.With("job", l.Job.Name), Job: l.Job.Name, Engine: m.Store.Engine(e, "launch", m.Source, nil)}
 }
 
 // adopt takes over an execution that has no manager.
@@ -280,7 +152,7 @@ func (m *Manager) adopt(ctx context.Context, launch *Launch) error {
 		if token, err = r.Adopt(ctx, launch.ID); err != nil || launch.binding == nil {
 			return err
 		}
-		return r.Retune(ctx, launch.ID, *launch.binding, launch.settings)
+		return r.Retune(ctx, launch.ID, launch.job, *launch.binding, launch.settings)
 	})
 	if err == nil {
 		launch.token = token

@@ -3,13 +3,11 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,11 +20,11 @@ import (
 // dispatches again whatever stays unowned.
 type Dispatcher interface {
 	// Dispatch asks for each of the partitions to be run.
-	Dispatch(ctx context.Context, job string, execution int64, partitions []int64) error
-	// Drained reports whether all that was dispatched for a job has been taken or lost.
-	Drained(ctx context.Context, job string) (bool, error)
+	Dispatch(ctx context.Context, queue string, execution int64, partitions []int64) error
+	// Drained reports whether all that was dispatched on a queue has been taken or lost.
+	Drained(ctx context.Context, queue string) (bool, error)
 	// Withdraw takes back what is left of an execution that has ended.
-	Withdraw(ctx context.Context, job string, execution int64) error
+	Withdraw(ctx context.Context, queue string, execution int64) error
 	// Listen calls hear whenever a worker lets go of one of the execution's partitions.
 	Listen(execution int64, hear func(messaging.Report)) (stop func(), err error)
 }
@@ -36,7 +34,7 @@ type Manager struct {
 	Store      *repo.Store
 	Dispatcher Dispatcher // needed only to drive runs
 	Source     flow.Source
-	Jobs       map[string]*flow.Job
+	Jobs       flow.Catalog
 	Log        *slog.Logger
 	// Crew is that of the workers whom the Dispatcher reaches.
 	Crew string
@@ -46,23 +44,11 @@ type Manager struct {
 	staging sync.Mutex
 }
 
-// Job returns the job of the given name.
-func (m *Manager) Job(name string) (*flow.Job, error) { return FindJob(m.Jobs, name) }
-
-// FindJob returns the job of the given name, or an error that lists the others.
-func FindJob(jobs map[string]*flow.Job, name string) (*flow.Job, error) {
-	if job := jobs[name]; job != nil {
-		return job, nil
-	}
-	return nil, flow.Refuse(flow.Hint(fmt.Errorf("this program has no job %q", name),
-		"its jobs are "+strings.Join(slices.Sorted(maps.Keys(jobs)), ", ")))
-}
-
 // Follow returns the report of the launched execution once it has ended. It drives it if it is this
 // process's, and otherwise watches it, ready to adopt it. If ctx ends first, the
 // run is handed over, for another manager to go on with.
 func (m *Manager) Follow(ctx context.Context, launch *Launch) (*repo.Report, error) {
-	patience := stallTimeout(launch.job, launch.settings)
+	patience := cmp.Or(launch.settings.StallTimeout, defaultStallTimeout)
 	reached := time.Now()
 	for {
 		e, err := m.Store.Execution(ctx, launch.ID)

@@ -52,8 +52,11 @@ func (m *Manager) AwaitStop(ctx context.Context, id int64) error {
 }
 
 // Restart submits a new execution that goes on from a failed or stopped one. words
-// may change its non-identifying parameters, and settings those that are not zero.
-func (m *Manager) Restart(ctx context.Context, id int64, words []string, settings flow.Settings, detach bool) (*Launch, error) {
+// may change its non-identifying parameters, and req the settings that it has.
+func (m *Manager) Restart(ctx context.Context, id int64, words []string, req Request) (*Launch, error) {
+	if req.Again {
+		return nil, flow.Refuse(flow.Hint(errors.New("a restart cannot start over"), "give --again to the command that began the run"))
+	}
 	var e *repo.Execution
 	err := m.Store.Register(ctx, func(r *repo.Registry) (err error) {
 		if e, err = latest(ctx, r, id); err != nil {
@@ -67,15 +70,14 @@ func (m *Manager) Restart(ctx context.Context, id int64, words []string, setting
 	if err != nil {
 		return nil, err
 	}
-	job, err := m.Job(e.Job)
-	if err != nil {
+	if req.Job, err = m.Jobs.Find(e.Job, e.Definition); err != nil {
 		return nil, err
 	}
-	params, err := job.Parse(e.Params, words)
-	if err != nil {
+	if req.Params, err = req.Job.Parse(e.Params, words); err != nil {
 		return nil, flow.Refuse(err)
 	}
-	return m.Submit(ctx, Request{Job: job, Params: params, Settings: amend(e.Settings, settings), Detach: detach, restart: id})
+	req.Settings, req.restart = amend(e.Settings, req.Settings), id
+	return m.Submit(ctx, req)
 }
 
 func amend(old, change flow.Settings) flow.Settings {

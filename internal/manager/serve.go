@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +15,7 @@ import (
 // Serve drives the runs that are detached or have lost their manager, until ctx
 // ends; then it hands them over. Any number of processes may serve at once.
 func (m *Manager) Serve(ctx context.Context) error {
-	jobs := slices.Sorted(maps.Keys(m.Jobs))
+	jobs := m.Jobs.Queues()
 	leave, err := m.Store.Enlist(ctx, repo.Worker{Name: repo.NewName(), Crew: m.Crew, Jobs: jobs})
 	if err != nil {
 		return err
@@ -28,10 +27,11 @@ func (m *Manager) Serve(ctx context.Context) error {
 	for failing := false; ctx.Err() == nil; _ = flow.Sleep(ctx, 200*time.Millisecond) {
 		unmanaged, err := m.Store.Unmanaged(ctx, jobs)
 		for _, e := range unmanaged {
-			launch := &Launch{ID: e.ID, job: m.Jobs[e.Job], settings: e.Settings}
-			if checkOutline(launch.job, e) != nil {
+			job, unknown := m.Jobs.Find(e.Job, e.Definition)
+			if unknown != nil || checkOutline(job, e) != nil {
 				continue // it is for another build
 			}
+			launch := &Launch{ID: e.ID, job: job, settings: e.Settings}
 			if err = m.adopt(ctx, launch); err == nil {
 				driving.Go(func() { m.serve(ctx, launch) })
 			}
@@ -61,10 +61,11 @@ func (m *Manager) serve(ctx context.Context, launch *Launch) {
 }
 
 // checkServed refuses to detach a run that nobody would take up.
-func (m *Manager) checkServed(ctx context.Context, job string) error {
+func (m *Manager) checkServed(ctx context.Context, job *flow.Job) error {
+	queue := flow.Queue(job.Name, job.Definition)
 	live, err := m.Store.Workers(ctx)
-	if err == nil && !slices.ContainsFunc(live, func(w repo.Worker) bool { return w.Slots == 0 && slices.Contains(w.Jobs, job) }) {
-		return flow.Hint(fmt.Errorf("no resident manager that knows the job %s is up", job), "start one with the serve command, or leave out --detach")
+	if err == nil && !slices.ContainsFunc(live, func(w repo.Worker) bool { return w.Slots == 0 && slices.Contains(w.Jobs, queue) }) {
+		return flow.Hint(fmt.Errorf("no resident manager that knows the job %s is up", job.Name), "start one with the serve command, or leave out --detach")
 	}
 	return err
 }

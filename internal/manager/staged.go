@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/source"
@@ -15,12 +16,13 @@ func (r *run) runStaged(ctx context.Context, node *flow.Node, in scope) error {
 	key := place(node)
 	defer r.Sweep(ctx)
 	published, err := r.withOutput(ctx, key, func(env *flow.Env, tx repo.Tx, stages []flow.Stage, found bool) error {
-		return r.stage(ctx, env, tx, node, key, stages, found)
+		stages, err := r.stage(ctx, env, tx, node, key, stages, found)
+		in.staged = in.staged || len(stages) > 0
+		return err
 	})
 	if published || err != nil {
 		return err
 	}
-	in.staged++
 	if outcome := r.walk(ctx, node.Children[0], in); outcome != nil {
 		return outcome
 	}
@@ -58,21 +60,21 @@ func (r *run) withOutput(ctx context.Context, key string, fn func(env *flow.Env,
 	return published, err
 }
 
-func (r *run) stage(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow.Node, key string, stages []flow.Stage, found bool) error {
+func (r *run) stage(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow.Node, key string, stages []flow.Stage, found bool) ([]flow.Stage, error) {
 	if found {
 		if intact, err := node.Output.Intact(ctx, env, tx, stages); intact || err != nil {
-			return err
+			return stages, err
 		}
 		r.log.WarnContext(ctx, "what this run had staged was removed or emptied; starting it over")
 		if err := r.owner.StartOver(ctx, tx, key, stages, node.Steps()); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	stages, err := node.Output.Stage(ctx, env, tx, r.owner.Execution.Params)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return r.owner.StoreStaging(ctx, tx, key, stages)
+	return stages, r.owner.StoreStaging(ctx, tx, key, stages)
 }
 
 func (r *run) publish(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow.Node, key string, stages []flow.Stage) error {
@@ -94,6 +96,9 @@ func (r *run) publish(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow
 	}
 	if err := node.Output.Publish(ctx, env, tx, params, stages); err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(stages, func(s flow.Stage) bool { return !s.Adds }) {
+		targets = nil
 	}
 	return r.owner.Spend(ctx, tx, key, targets)
 }

@@ -65,7 +65,7 @@ func (r *run) plan(ctx context.Context, node *flow.Node, in scope) (step int64, 
 		return 0, err
 	}
 	err = r.retry(ctx, func() (err error) {
-		step, err = r.owner.StorePlan(ctx, node.Name, in.staged > 0, parts)
+		step, err = r.owner.StorePlan(ctx, node.Name, in.staged, parts)
 		return err
 	})
 	return step, err
@@ -88,6 +88,6 @@ func (r *run) grid(ctx context.Context) (int, error) {
 func (r *run) crew(ctx context.Context) ([]repo.Worker, error) {
 	workers, err := r.Store.Workers(ctx)
 	return slices.DeleteFunc(workers, func(w repo.Worker) bool {
-		return w.Slots == 0 || w.Crew != r.Crew || !slices.Contains(w.Jobs, r.job.Name)
+		return w.Slots == 0 || w.Crew != r.Crew || !slices.Contains(w.Jobs, r.queue)
 	}), err
 }

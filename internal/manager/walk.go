@@ -13,7 +13,7 @@ import (
 
 // scope is what a node inherits from those above it.
 type scope struct {
-	staged int  // how many staged flows it lies in
+	staged bool // it writes to staging areas
 	always bool // it is part of a failure handler, which runs for every failure
 }
 

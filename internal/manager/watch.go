@@ -190,7 +190,7 @@ func (w *watch) dispatch(ctx context.Context, survey repo.Survey) error {
 	if len(due) == 0 {
 		return nil
 	}
-	err := w.Dispatcher.Dispatch(ctx, w.job.Name, w.owner.Execution.ID, due)
+	err := w.Dispatcher.Dispatch(ctx, w.queue, w.owner.Execution.ID, due)
 	if err != nil {
 		w.forget(func(d dispatched) bool { return d.at.Equal(now) })
 	}

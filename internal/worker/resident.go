@@ -3,8 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +31,7 @@ type Resident struct {
 // Start lists the worker as live, and takes requests until ctx ends. wait returns
 // once every partition has been released.
 func (w *Resident) Start(ctx context.Context) (wait func(), err error) {
-	jobs := slices.Sorted(maps.Keys(w.Jobs))
+	jobs := w.Jobs.Queues()
 	leave, err := w.Store.Enlist(ctx, repo.Worker{Name: w.Name, Crew: w.Crew, Jobs: jobs, Slots: w.Slots})
 	if err != nil {
 		return nil, err

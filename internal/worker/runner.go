@@ -20,7 +20,7 @@ type Runner struct {
 	Name   string
 	Store  *repo.Store
 	Source flow.Source
-	Jobs   map[string]*flow.Job
+	Jobs   flow.Catalog
 	Log    *slog.Logger
 
 	mu     sync.Mutex
@@ -141,9 +141,9 @@ func (r *Runner) assignment(ctx context.Context, claim *repo.Claim) (*assignment
 	if err != nil {
 		return nil, err
 	}
-	a := &assignment{step: claim.StepID, manager: claim.Manager, execution: e, job: r.Jobs[e.Job], loaded: time.Now()}
-	if a.job == nil {
-		return nil, flow.Decline(fmt.Errorf("it does not know the job %q", e.Job))
+	a := &assignment{step: claim.StepID, manager: claim.Manager, execution: e, loaded: time.Now()}
+	if a.job, err = r.Jobs.Find(e.Job, e.Definition); err != nil {
+		return nil, flow.Decline(err)
 	}
 	if steps := a.job.Root.Steps(); !slices.Equal(steps, e.Outline) {
 		return nil, flow.Decline(fmt.Errorf("its build of %q has the steps %q, and the run has %q", e.Job, steps, e.Outline))

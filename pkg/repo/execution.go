@@ -53,15 +53,17 @@ func outcome(status Status, message, hint string) error {
 
 // Execution is one attempt at an instance. Its JSON is what users see.
 type Execution struct {
-	ID       int64         `json:"id"`
-	Instance int64         `json:"instance"`
-	Job      string        `json:"job"`
-	Status   Status        `json:"status"`
-	Params   flow.JSON     `json:"params"`
-	Inputs   []flow.Input  `json:"-"`
-	Settings flow.Settings `json:"-"`
-	Outline  []string      `json:"-"`
-	Targets  []string      `json:"targets"`
+	ID         int64         `json:"id"`
+	Instance   int64         `json:"instance"`
+	Job        string        `json:"job"`
+	Status     Status        `json:"status"`
+	Params     flow.JSON     `json:"params"`
+	Definition string        `json:"-"`
+	Revision   string        `json:"-"`
+	Inputs     []flow.Input  `json:"-"`
+	Settings   flow.Settings `json:"-"`
+	Outline    []string      `json:"-"`
+	Targets    []string      `json:"targets"`
 	// ManagedUntil is when its manager's lease lapses; nil if it has no live manager.
 	ManagedUntil *time.Time `json:"-"`
 	// Orphaned says that it is unfinished, and that its manager is gone.
@@ -85,7 +87,7 @@ var ErrNotFound = errors.New("there is no such run")
 
 func (s *Store) executions(ctx context.Context, db querier, rest string, args ...any) ([]*Execution, error) {
 	return query(ctx, s, db, pgx.RowToAddrOfStructByPos[Execution], `
-		SELECT e.id, i.id, i.job, e.status, e.params, e.inputs, e.settings, i.outline, i.targets, l.expires_at,
+		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.targets, l.expires_at,
 			l.token IS NULL AND e.status IN ('STARTED', 'STOPPING'), e.waiting, e.error, e.hint, e.started_at, e.ended_at,
 			extract(epoch FROM coalesce(e.ended_at, clock_timestamp()) - e.started_at)::float8
 		FROM wr.execution e JOIN wr.instance i ON i.id = e.instance_id
@@ -123,9 +125,11 @@ func (s *Store) Executions(ctx context.Context, f Filter) ([]*Execution, error) 
 		ORDER BY e.id DESC LIMIT nullif($4::bigint, 0)`, f.Job, string(f.Status), f.Before, f.Limit)
 }
 
-// Unmanaged lists the live executions of the given jobs that have no manager, oldest first.
-func (s *Store) Unmanaged(ctx context.Context, jobs []string) ([]*Execution, error) {
-	return s.executions(ctx, s.pool, `WHERE e.ended_at IS NULL AND l.token IS NULL AND i.job = ANY($1) ORDER BY e.id`, jobs)
+// Unmanaged lists the live executions of the given queues that have no manager, oldest first.
+func (s *Store) Unmanaged(ctx context.Context, queues []string) ([]*Execution, error) {
+	return s.executions(ctx, s.pool, `
+		WHERE e.ended_at IS NULL AND l.token IS NULL AND CASE e.definition WHEN '' THEN i.job ELSE $2 END = ANY($1) ORDER BY e.id`,
+		queues, flow.DefinedQueue)
 }
 
 // ExecutionStatuses returns the statuses that an execution can have.

@@ -75,24 +75,34 @@ func (r *Registry) Appended(ctx context.Context, instance int64) (appended bool,
 // NewInstance stores an instance, and returns its id.
 func (r *Registry) NewInstance(ctx context.Context, job *flow.Job, binding flow.Binding, targets []string) (id int64, err error) {
 	err = r.tx.QueryRow(ctx, r.tx.store.sql(`
-		INSERT INTO wr.instance (job, key, locator, outline, targets, once) VALUES ($1, $2, $3, $4, coalesce($5::text[], '{}'), $6) RETURNING id`),
-		job.Name, binding.Key, binding.Locator, job.Root.Steps(), targets, !job.Repeatable).Scan(&id)
+		INSERT INTO wr.instance (job, key, locator, outline, targets, once, revision)
+		VALUES ($1, $2, $3, $4, coalesce($5::text[], '{}'), $6, $7) RETURNING id`),
+		job.Name, binding.Key, binding.Locator, job.Root.Steps(), targets, !job.Repeatable, job.Revision).Scan(&id)
 	return id, err
 }
 
 // NewExecution stores an execution that is waiting for a manager, and returns its id.
-func (r *Registry) NewExecution(ctx context.Context, instance int64, binding flow.Binding, settings flow.Settings) (id int64, err error) {
+func (r *Registry) NewExecution(ctx context.Context, instance int64, job *flow.Job, binding flow.Binding, settings flow.Settings) (id int64, err error) {
 	err = r.tx.QueryRow(ctx, r.tx.store.sql(`
-		INSERT INTO wr.execution (instance_id, status, params, inputs, settings) VALUES ($1, 'STARTING', $2, $3, $4) RETURNING id`),
-		instance, string(binding.Params), asJSON(binding.Inputs), asJSON(settings)).Scan(&id)
+		INSERT INTO wr.execution (instance_id, status, params, inputs, settings, definition) VALUES ($1, 'STARTING', $2, $3, $4, $5) RETURNING id`),
+		instance, string(binding.Params), asJSON(binding.Inputs), asJSON(settings), job.Definition).Scan(&id)
 	return id, err
 }
 
 // Retune gives an execution that has no manager the parameters and settings of the
 // command that is about to adopt it.
-func (r *Registry) Retune(ctx context.Context, id int64, binding flow.Binding, settings flow.Settings) error {
-	return r.tx.exec(ctx, `UPDATE wr.execution SET params = $2, inputs = $3, settings = $4 WHERE id = $1`,
-		id, string(binding.Params), asJSON(binding.Inputs), asJSON(settings))
+func (r *Registry) Retune(ctx context.Context, id int64, job *flow.Job, binding flow.Binding, settings flow.Settings) error {
+	return r.tx.exec(ctx, `UPDATE wr.execution SET params = $2, inputs = $3, settings = $4, definition = $5 WHERE id = $1`,
+		id, string(binding.Params), asJSON(binding.Inputs), asJSON(settings), job.Definition)
+}
+
+// Undo has undo take back what an abandoned instance appended, and records that it did.
+func (r *Registry) Undo(ctx context.Context, instance int64, undo func(tx pgx.Tx) (bool, error)) (bool, error) {
+	undone, err := undo(r.tx.Tx)
+	if !undone || err != nil {
+		return false, err
+	}
+	return true, r.tx.exec(ctx, `WITH steps AS (UPDATE wr.step SET staged = true WHERE instance_id = $1) UPDATE wr.instance SET appended = false WHERE id = $1`, instance)
 }
 
 // ErrManaged means that an execution has a live manager, or has ended.

@@ -33,8 +33,8 @@ func (o *Owner) StartOver(ctx context.Context, tx Tx, key string, stages []flow.
 	return tx.removeStaging(ctx, o.instance, key, stages)
 }
 
-// Spend marks a flow's stages as published. Unfinished runs for the same targets
-// must now never publish what they hold, so they are abandoned.
+// Spend marks a flow's stages as published. Unfinished runs for the targets that it
+// replaced must now never publish what they hold, so they are abandoned.
 func (o *Owner) Spend(ctx context.Context, tx Tx, key string, targets []string) error {
 	if err := tx.takeTurn(ctx, "windrow runs"); err != nil {
 		return err

@@ -11,6 +11,7 @@ CREATE TABLE wr.instance (
     job      text NOT NULL,
     key      text NOT NULL,                -- the parameters, files taken by content
     locator  text NOT NULL,                -- the parameters, files taken by location
+    revision text NOT NULL,                -- what in its definition must not change
     outline  text[] NOT NULL,              -- the names of the job's steps
     targets  text[] NOT NULL,              -- what it publishes
     once     boolean NOT NULL,             -- its job is not repeatable, so pruning keeps a record of it
@@ -28,6 +29,7 @@ CREATE TABLE wr.execution (
     status      text NOT NULL CONSTRAINT windrow_execution_status
                 CHECK (status IN ('STARTING', 'STARTED', 'STOPPING', 'STOPPED', 'FAILED', 'COMPLETED', 'ABANDONED')),
     params      json NOT NULL,
+    definition  text NOT NULL,             -- of a job that is not compiled in
     inputs      json NOT NULL,
     settings    json NOT NULL,
     token       text,                      -- the manager's
@@ -47,7 +49,7 @@ CREATE TABLE wr.step (
     instance_id  bigint NOT NULL CONSTRAINT windrow_step_instance REFERENCES wr.instance ON DELETE CASCADE,
     name         text NOT NULL,
     execution_id bigint NOT NULL,           -- the last to take it up
-    staged       boolean NOT NULL,          -- it runs inside a staged flow
+    staged       boolean NOT NULL,          -- what it writes is staged, or has been taken back
     halted       boolean NOT NULL DEFAULT false, -- a partition failed in that execution
     rejected     bigint NOT NULL DEFAULT 0, -- the counter behind the reject limit
     booked_until timestamptz,               -- the clock behind the rate limit
