@@ -1,0 +1,195 @@
+package file
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"hash"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
+)
+
+// Files are cut from the spools only when all of these are complete. Until then no
+// partition knows how many items come before its own, and so where a file ends.
+
+// layout is what one file will hold.
+type layout struct {
+	ManifestFile
+	body   []extent
+	footer string
+}
+
+// layOut shares the items of spools out between files.
+func (o Output) layOut(spools []extent) ([]layout, error) {
+	var files []layout
+	limit := int64(o.ItemLimit)
+	add := func(b block) error {
+		for done, start := int64(0), b.start; done < b.items; {
+			mayRoll := limit > 0 && (b.startsChunk || !o.RollAtChunkBoundary)
+			if len(files) == 0 || mayRoll && files[len(files)-1].Items >= limit {
+				files = append(files, layout{})
+			}
+			last, n := &files[len(files)-1], b.items-done
+			if limit > 0 && !o.RollAtChunkBoundary {
+				n = min(n, limit-last.Items)
+			}
+			end, err := b.after(done + n)
+			if err != nil {
+				return err
+			}
+			last.body, last.Items = append(last.body, extent{b.path, start, end}), last.Items+n
+			done, start = done+n, end
+		}
+		return nil
+	}
+	for _, spool := range spools {
+		if err := spool.eachBlock(add); err != nil {
+			return nil, err
+		}
+	}
+	names, err := o.names(len(files))
+	for i, name := range names {
+		if files[i].Name = name; o.Footer != nil {
+			files[i].footer = o.Footer(files[i].Items)
+		}
+	}
+	return files, err
+}
+
+// assemble writes the finished files into folder, durably and several at a time.
+func (o Output) assemble(ctx context.Context, folder string, spools []extent) (Manifest, error) {
+	files, err := o.layOut(spools)
+	if err != nil {
+		return Manifest{}, err
+	}
+	var next atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(len(files), runtime.GOMAXPROCS(0), 8) {
+		group.Go(func() error {
+			a, err := newAssembler(o)
+			for err == nil {
+				i := int(next.Add(1)) - 1
+				if i >= len(files) {
+					break
+				}
+				err = a.write(ctx, folder, &files[i])
+			}
+			return err
+		})
+	}
+	err = group.Wait()
+	manifest := Manifest{Files: make([]ManifestFile, len(files))}
+	for i, f := range files {
+		manifest.Files[i] = f.ManifestFile
+		manifest.Items += f.Items
+	}
+	return manifest, err
+}
+
+// assembler writes one file after another with the same buffers.
+type assembler struct {
+	Output
+	plain  *bufio.Writer // hands on the same pieces however the content was spooled
+	packer packer        // nil if the files are not compressed
+	packed *bufio.Writer
+}
+
+type packer interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+func newAssembler(o Output) (a *assembler, err error) {
+	const buffer = 1 << 20
+	a = &assembler{Output: o, plain: bufio.NewWriterSize(nil, buffer), packed: bufio.NewWriterSize(nil, buffer)}
+	switch o.packing() {
+	case ".gz":
+		a.packer = gzip.NewWriter(nil)
+	case ".zst":
+		a.packer, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
+	}
+	return a, err
+}
+
+func (a *assembler) write(ctx context.Context, folder string, l *layout) error {
+	f, err := create(filepath.Join(folder, l.Name))
+	if err != nil {
+		return err
+	}
+	out := &sink{file: f}
+	out.syncing.SetLimit(1)
+	if a.Manifest {
+		out.sum = sha256.New()
+	}
+	if a.packer == nil {
+		a.plain.Reset(out)
+		err = a.content(ctx, l)
+	} else {
+		a.packed.Reset(out)
+		a.packer.Reset(a.packed)
+		a.plain.Reset(struct{ io.Writer }{a.packer}) // without its ReadFrom, which ends a block early
+		if err = a.content(ctx, l); err == nil {
+			err = errors.Join(a.packer.Close(), a.packed.Flush())
+		}
+	}
+	if l.Bytes = out.size; a.Manifest {
+		l.SHA256 = hex.EncodeToString(out.sum.Sum(nil))
+	}
+	return errors.Join(err, out.syncing.Wait(), f.Sync(), f.Close())
+}
+
+func (a *assembler) content(ctx context.Context, l *layout) error {
+	if _, err := a.plain.WriteString(a.Header); err != nil {
+		return err
+	}
+	for _, part := range l.body {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		err := part.use(func(spool *os.File) error {
+			size := part.end - part.start
+			_, err := io.CopyN(a.plain, io.NewSectionReader(spool, part.start, size), size)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if _, err := a.plain.WriteString(l.footer); err != nil {
+		return err
+	}
+	return a.plain.Flush()
+}
+
+// sink has the checksum and the disk work while it writes, rather than afterwards.
+type sink struct {
+	file    *os.File
+	sum     hash.Hash // nil if none is wanted
+	size    int64
+	synced  int64
+	syncing errgroup.Group
+}
+
+func (s *sink) Write(b []byte) (int, error) {
+	const syncEvery = 16 << 20
+	if s.sum != nil {
+		var summing sync.WaitGroup
+		defer summing.Wait()
+		summing.Go(func() { s.sum.Write(b) })
+	}
+	n, err := s.file.Write(b)
+	if s.size += int64(n); s.size-s.synced >= syncEvery && s.syncing.TryGo(s.file.Sync) {
+		s.synced = s.size
+	}
+	return n, err
+}
