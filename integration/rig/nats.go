@@ -1,0 +1,95 @@
+package rig
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const serveNATS = "__serve-nats"
+
+// NATS is a JetStream server in a process of its own: the test's binary, run again.
+type NATS struct {
+	*Process
+	// URL contains Token, and stays the same across restarts.
+	URL, Token string
+	// Store is the folder in which the server keeps its streams.
+	Store string
+
+	port string
+}
+
+// StartNATS starts a server on a free loopback port.
+func StartNATS(t testing.TB) *NATS {
+	t.Helper()
+	n := &NATS{Token: rand.Text(), Store: t.TempDir()}
+	n.Start(t)
+	return n
+}
+
+// Start starts a server that has ended, on the same port and store.
+func (n *NATS) Start(t testing.TB) {
+	t.Helper()
+	self, err := os.Executable()
+	Must(t, err)
+	cmd := exec.Command(self, serveNATS, cmp.Or(n.port, strconv.Itoa(server.RANDOM_PORT)), n.Store)
+	cmd.Env = []string{"TOKEN=" + n.Token}
+	n.Process = start(t, cmd, nil).Await("\n")
+	address, ready := strings.CutPrefix(strings.TrimSpace(n.Stdout()), "127.0.0.1:")
+	if !ready {
+		t.Fatal("the NATS server did not start")
+	}
+	n.port, n.URL = address, "nats://"+n.Token+"@127.0.0.1:"+address
+}
+
+// Queued returns how many messages each stream holds.
+func (n *NATS) Queued(t testing.TB) map[string]uint64 {
+	t.Helper()
+	conn, err := nats.Connect(n.URL, nats.Timeout(patience))
+	Must(t, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+	Must(t, err)
+	queued, streams := map[string]uint64{}, js.ListStreams(t.Context())
+	for stream := range streams.Info() {
+		queued[stream.Config.Name] = stream.State.Msgs
+	}
+	Must(t, streams.Err())
+	return queued
+}
+
+// dispatchNATS never returns in a process that was started to be the server.
+func dispatchNATS() {
+	if len(os.Args) != 4 || os.Args[1] != serveNATS {
+		return
+	}
+	fmt.Fprintln(os.Stderr, runNATS(os.Args[2], os.Args[3]))
+	os.Exit(1)
+}
+
+func runNATS(portText, store string) error {
+	port, err := strconv.Atoi(portText)
+	if err != nil {
+		return err
+	}
+	srv, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: port, Authorization: os.Getenv("TOKEN"), JetStream: true, StoreDir: store, NoSigs: true,
+	})
+	if err != nil {
+		return err
+	}
+	if srv.Start(); srv.Addr() == nil {
+		return fmt.Errorf("cannot listen on port %d", port)
+	}
+	fmt.Println(srv.Addr())
+	select {}
+}

@@ -1,0 +1,178 @@
+package rig
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// A Proxy passes unencrypted Postgres connections on, and follows their
+// transactions closely enough to stop them at a [Point].
+type Proxy struct {
+	// Address is where it listens, on loopback.
+	Address string
+
+	t     testing.TB
+	mu    sync.Mutex
+	traps []*Trap
+}
+
+// NewProxy starts a proxy for the server at target, which lasts until the test ends.
+func NewProxy(t testing.TB, target string) *Proxy {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	p := &Proxy{Address: listener.Addr().String(), t: t}
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() { p.serve(t.Context(), client, target) })
+		}
+	})
+	t.Cleanup(func() {
+		Must(t, listener.Close())
+		running.Wait()
+	})
+	return p
+}
+
+// A session is one connection through the proxy.
+type session struct {
+	proxy    *Proxy
+	prepared map[string]string // SQL by statement name
+	copying  bool              // the current COPY has sent rows
+
+	mu         sync.Mutex
+	statements []string // those of the current transaction
+}
+
+func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
+	// The first message has no type, only a length.
+	startup, err := readMessage(client, 0)
+	if err == nil {
+		_, err = server.Write(startup)
+	}
+	if err != nil {
+		return
+	}
+	s := &session{proxy: p, prepared: map[string]string{}}
+	var replies sync.WaitGroup
+	replies.Go(func() {
+		_ = relay(ctx, server, client, s.fromServer) // it ends when either side hangs up
+		hangUp()
+	})
+	if err := relay(ctx, client, server, s.fromClient); errors.Is(err, errCut) {
+		hangUp()
+	} else {
+		_ = server.(*net.TCPConn).CloseWrite() //nolint:errcheck // it was dialled as one
+	}
+	replies.Wait()
+}
+
+var errCut = errors.New("cut by a trap")
+
+// relay copies messages. inspect may name a trap, and how much of the message goes before it.
+func relay(ctx context.Context, from io.Reader, to io.Writer, inspect func(message []byte) (*Trap, int)) error {
+	in, out := bufio.NewReaderSize(from, 64<<10), bufio.NewWriterSize(to, 64<<10)
+	defer out.Flush()
+	for {
+		message, err := readMessage(in, 1)
+		if err != nil {
+			return err
+		}
+		if trap, before := inspect(message); trap != nil {
+			if _, err := out.Write(message[:before]); err != nil || out.Flush() != nil {
+				return io.ErrClosedPipe
+			}
+			trap.spring()
+			select {
+			case <-trap.opened:
+			case <-ctx.Done():
+				return errCut
+			}
+			if message = message[before:]; trap.cut {
+				return errCut
+			}
+		}
+		if _, err = out.Write(message); err == nil && in.Buffered() == 0 {
+			err = out.Flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// readMessage reads a message whose length, which counts itself, comes after typeBytes.
+func readMessage(in io.Reader, typeBytes int) ([]byte, error) {
+	header := make([]byte, typeBytes+4)
+	if _, err := io.ReadFull(in, header); err != nil {
+		return nil, err
+	}
+	message := append(header, make([]byte, max(binary.BigEndian.Uint32(header[typeBytes:]), 4)-4)...)
+	_, err := io.ReadFull(in, message[len(header):])
+	return message, err
+}
+
+const headerBytes = 5
+
+var commitStatement = regexp.MustCompile(`(?i)(^|;)\s*commit\b`)
+
+func (s *session) fromClient(message []byte) (*Trap, int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	field := func(i int) string { return strings.SplitN(string(message[headerBytes:]), "\x00", i+2)[i] }
+	var sql string
+	switch message[0] {
+	case 'Q': // Query
+		sql = field(0)
+	case 'P': // Parse
+		s.prepared[field(0)] = field(1)
+	case 'B': // Bind
+		sql = s.prepared[field(1)]
+	case 'd': // CopyData
+		if !s.copying {
+			s.copying = true
+			return s.proxy.trapFor(MidCopy, s.statements), max(len(message)/2, headerBytes)
+		}
+	}
+	if sql == "" {
+		return nil, 0
+	}
+	s.statements, s.copying = append(s.statements, sql), false
+	if commitStatement.MatchString(sql) {
+		return s.proxy.trapFor(BeforeCommit, s.statements), 0
+	}
+	return nil, 0
+}
+
+func (s *session) fromServer(message []byte) (*Trap, int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch kind, body := message[0], message[headerBytes:]; {
+	case kind == 'C' && string(body) == "COMMIT\x00": // CommandComplete
+		return s.proxy.trapFor(AfterCommit, s.statements), 0
+	case kind == 'Z' && string(body) == "I": // ReadyForQuery, outside a transaction
+		s.statements = nil
+	}
+	return nil, 0
+}
