@@ -47,7 +47,7 @@ func (p *tablePrinter) begin(columns []string) {
 	if len(columns) == 0 {
 		return
 	}
-	p.width = max(terminalWidth()/len(columns)-2, 12)
+	p.width = max(terminalWidth()/len(columns)-2, 8)
 	header := make([][]byte, len(columns))
 	for i, name := range columns {
 		header[i] = []byte(name)

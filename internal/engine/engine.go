@@ -62,19 +62,24 @@ func Index(jobs ...*flow.Job) (flow.Catalog, error) {
 // runs, stop and abandon them; to drive or work on them, call Connect.
 func Open(ctx context.Context, config Config) (*Engine, error) {
 	config.Slots = cmp.Or(config.Slots, DefaultSlots())
+	watching, unwatch := context.WithCancel(context.WithoutCancel(ctx))
+	database := config.Database.Copy()
+	watch(watching, database)
 	// A slot reads on one connection while it writes on another; the rest is the manager's.
-	pool, err := OpenPool(ctx, config.Database, 2*config.Slots+5)
+	pool, err := OpenPool(ctx, database, 2*config.Slots+5)
 	if err != nil {
+		unwatch()
 		return nil, err
 	}
 	store, err := repo.Open(ctx, pool, cmp.Or(config.StateSchema, repo.DefaultSchema))
 	if err != nil {
 		pool.Close()
+		unwatch()
 		return nil, err
 	}
 	return &Engine{
 		Manager: &manager.Manager{Store: store, Source: source.Files{}, Jobs: config.Jobs, Log: config.Log},
-		config:  config, closers: []func(){pool.Close, store.Close},
+		config:  config, closers: []func(){unwatch, pool.Close, store.Close},
 	}, nil
 }
 
