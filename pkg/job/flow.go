@@ -36,6 +36,11 @@ func Switch[P any, K ~string](name string, decide func(context.Context, *step.En
 	}
 	s := group(flow.Switch, steps...)
 	s.Node.Name, s.Node.Labels = name, labels
+	if decide == nil {
+		s.Node.Problem = errors.New("its decider is nil")
+	} else if len(branches) == 0 {
+		s.Node.Problem = errors.New("it has no branches")
+	}
 	s.Node.Decide = flow.Typed(func(ctx context.Context, env *flow.Env, params P) (string, error) {
 		label, err := decide(ctx, (*step.Env)(env), params)
 		return string(label), err

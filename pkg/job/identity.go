@@ -30,7 +30,8 @@ func (set paramSet[P]) bind(ctx context.Context, source flow.Source, raw flow.JS
 			return binding, err
 		}
 		for _, value := range elements(field) {
-			content, location := value.Interface(), value.Interface()
+			content := value.Addr().Interface() // by pointer, as MarshalText may need one
+			location := content
 			if instant, ok := reflect.TypeAssert[time.Time](value); ok {
 				content, location = instant.UTC(), instant.UTC()
 			}
@@ -50,7 +51,7 @@ func (set paramSet[P]) bind(ctx context.Context, source flow.Source, raw flow.JS
 	if binding.Locator, err = digest(byLocation); err != nil {
 		return binding, err
 	}
-	binding.Params, err = json.Marshal(params)
+	binding.Params, err = json.Marshal(&params)
 	return binding, err
 }
 

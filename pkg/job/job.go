@@ -10,8 +10,8 @@
 //	help:"..."         shown by the jobs command
 //
 // A field may be a string, a bool, a number, a [time.Duration], a [time.Time], a
-// file.Input, anything with an UnmarshalText method, or a slice of these, which is
-// filled by giving its name several times.
+// file.Input, anything with UnmarshalText and MarshalText methods, or a slice of
+// these, which is filled by giving its name several times.
 package job
 
 import (

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -30,10 +32,16 @@ func describeParams[P any]() (paramSet[P], error) {
 	problems := []error{flow.Storable[P]()}
 	for _, field := range reflect.VisibleFields(t) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if field.Anonymous && (field.Type.Kind() != reflect.Struct || readsText(field.Type) || isInput(field.Type) || name != "") {
+			return nil, fmt.Errorf("only a plain struct of parameters can be embedded: give the %s field a name", field.Type)
+		}
 		if !field.IsExported() || field.Anonymous || name == "-" {
 			continue
 		}
 		p, err := describeField(cmp.Or(name, strings.ToLower(field.Name)), field)
+		if err == nil && set.find(p.Name) >= 0 {
+			err = errors.New("two fields have this name")
+		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("parameter %s: %w", p.Name, err))
 		}
@@ -63,10 +71,24 @@ func describeField(name string, field reflect.StructField) (param, error) {
 	if p.Type == "" {
 		return p, fmt.Errorf("its type %s cannot be given as text", field.Type)
 	}
-	if p.Default != "" {
-		return p, setText(reflect.New(field.Type).Elem(), p.Default)
+	if t := elementType(field.Type); readsText(t) && t.Kind() != reflect.String && !writesText(t) {
+		return p, fmt.Errorf("its type %s needs a MarshalText method too, so that it can be stored", t)
 	}
-	return p, nil
+	if p.Default == "" {
+		return p, nil
+	}
+	if p.Required {
+		return p, errors.New("it is required, so its default would never be used")
+	}
+	value := reflect.New(field.Type).Elem()
+	if err := setText(value, p.Default); err != nil {
+		return p, fmt.Errorf("its default: %w", err)
+	}
+	return p, p.check(value)
+}
+
+func (set paramSet[P]) find(name string) int {
+	return slices.IndexFunc(set, func(p param) bool { return strings.EqualFold(p.Name, name) })
 }
 
 func (set paramSet[P]) public() []flow.Param {
@@ -87,7 +109,10 @@ func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) 
 	given := map[string]bool{}
 	for _, word := range words {
 		name, text, ok := strings.Cut(word, "=")
-		at := slices.IndexFunc(set, func(p param) bool { return strings.EqualFold(p.Name, name) })
+		at := set.find(name)
+		if holdsPassword.MatchString(text) || (at < 0 && holdsPassword.MatchString(word)) {
+			return nil, errPassword // before any message can quote it
+		}
 		if !ok {
 			return nil, flow.Hint(fmt.Errorf("%q is not of the form name=value", word), set.usage())
 		}
@@ -107,9 +132,18 @@ func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) 
 		if err := setText(field, text); err != nil {
 			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
 		}
-		given[p.Name] = text != "" || !p.Required
+		given[p.Name] = true
+		if text == "" && p.Required {
+			return nil, flow.Hint(fmt.Errorf("parameter %s is required, and is empty", p.Name), set.usage())
+		}
+		if err := p.check(field); err != nil {
+			return nil, err
+		}
 	}
-	return set.complete(&params, func(p param) bool { return given[p.Name] || base != nil })
+	if base != nil {
+		return json.Marshal(&params)
+	}
+	return set.complete(&params, func(p param) bool { return given[p.Name] })
 }
 
 // encode takes a P from a Go program, in which a zero field was not given.
@@ -141,17 +175,19 @@ func (set paramSet[P]) complete(params *P, given func(param) bool) (flow.JSON, e
 	return json.Marshal(params)
 }
 
+var errPassword = flow.Hint(errors.New("a parameter holds a password, and parameters are stored and shown"),
+	"keep the secret in an environment variable, and let the step read it there")
+
 func (p param) check(field reflect.Value) error {
-	if field.IsZero() {
-		return nil
-	}
 	for _, value := range elements(field) {
-		text := fmt.Sprint(value.Interface())
-		if holdsPassword.MatchString(text) {
-			return flow.Hint(fmt.Errorf("parameter %s holds a password, and parameters are stored and shown", p.Name),
-				"keep the secret in an environment variable, and let the step read it there")
-		}
-		if p.OneOf != nil && !slices.Contains(p.OneOf, text) {
+		switch text := textOf(value); {
+		case holdsPassword.MatchString(text):
+			return errPassword
+		case !utf8.ValidString(text): // JSON would store another text
+			return fmt.Errorf("parameter %s is %q, which is not UTF-8", p.Name, text)
+		case value.CanFloat() && (math.IsNaN(value.Float()) || math.IsInf(value.Float(), 0)):
+			return fmt.Errorf("parameter %s is %s, but must be a finite number", p.Name, text)
+		case p.OneOf != nil && !slices.Contains(p.OneOf, text):
 			return fmt.Errorf("parameter %s is %q, but must be one of %s", p.Name, text, strings.Join(p.OneOf, ", "))
 		}
 	}

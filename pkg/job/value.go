@@ -26,6 +26,27 @@ func readsText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
+func writesText(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// textOf returns v as a person would type it.
+func textOf(v reflect.Value) string {
+	if writer, ok := reflect.TypeAssert[encoding.TextMarshaler](v.Addr()); ok {
+		if text, err := writer.MarshalText(); err == nil { // an error shows when v is stored
+			return string(text)
+		}
+	}
+	return fmt.Sprint(v.Interface())
+}
+
+func elementType(t reflect.Type) reflect.Type {
+	if isList(t) {
+		return t.Elem()
+	}
+	return t
+}
+
 func isList(t reflect.Type) bool { return t.Kind() == reflect.Slice && !readsText(t) }
 
 // elements returns the values of a list, or else the value itself.

@@ -31,6 +31,9 @@ func Each[P, A any](plan Partitioner[P, A], s step.Step[A]) step.Step[P] {
 		if node.Kind != flow.Work || node.Plan != nil {
 			return errors.New("partition.Each takes one chunk step or tasklet, not a flow or a partitioned step")
 		}
+		if plan == nil {
+			return errors.New("its partitioner is nil")
+		}
 		node.Plan = flow.Typed(func(ctx context.Context, env *flow.Env, arg P) ([]flow.Part, error) {
 			args, err := plan(ctx, (*step.Env)(env), arg)
 			if err != nil {
@@ -69,12 +72,14 @@ func encode[A any](args []A) ([]flow.Part, error) {
 	}
 	parts := make([]flow.Part, len(args))
 	for i, arg := range args {
-		raw, err := json.Marshal(arg)
+		raw, err := json.Marshal(&arg) // by pointer, as its methods may need one
 		if err != nil {
 			return nil, fmt.Errorf("encode part %d: %w", i, err)
 		}
 		parts[i].Arg = raw
 		if sized, ok := any(arg).(Sized); ok {
+			parts[i].Size = sized.Size()
+		} else if sized, ok := any(&arg).(Sized); ok {
 			parts[i].Size = sized.Size()
 		}
 	}

@@ -159,7 +159,7 @@ func (w *committer[O]) sift(ctx context.Context, entry flow.Entry, c *chunk[O]) 
 			guess = -1
 		}
 		if err == nil && from >= failedEnd {
-			w.stride += w.stride/8 + 1
+			w.stride = max(w.stride+w.stride/8+1, from/max(found, 1)/2)
 		}
 	}
 	if found == 0 {
