@@ -128,8 +128,8 @@ func readMessage(in io.Reader, typeBytes int) ([]byte, error) {
 	if _, err := io.ReadFull(in, header); err != nil {
 		return nil, err
 	}
-	message := append(header, make([]byte, max(binary.BigEndian.Uint32(header[typeBytes:]), 4)-4)...)
-	_, err := io.ReadFull(in, message[len(header):])
+	message := make([]byte, typeBytes+int(max(binary.BigEndian.Uint32(header[typeBytes:]), 4)))
+	_, err := io.ReadFull(in, message[copy(message, header):])
 	return message, err
 }
 

@@ -39,7 +39,7 @@ type Site struct {
 func Bare(t testing.TB) Site {
 	t.Helper()
 	DependOnSources(t)
-	dir, err := os.MkdirTemp("", "windrow-rig-") // no other account could enter t.TempDir
+	dir, err := os.MkdirTemp("", "windrow-rig-") //nolint:usetesting // no other account could enter t.TempDir
 	Must(t, err)
 	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
 	s := Site{Dir: dir, t: t, bin: binFolder()}
