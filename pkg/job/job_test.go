@@ -67,7 +67,7 @@ func TestMistakesAreFoundWhenTheJobIsDefined(t *testing.T) {
 		{"needs a MarshalText", taking[struct{ Level readOnly }]()},
 		{"can be embedded", taking[struct{ *Common }]()},
 		{"can be embedded", taking[struct{ time.Duration }]()},
-		{"two fields have this name", taking[struct{ ID, Id int }]()}, //nolint:revive,staticcheck // the mistake under test
+		{"two fields have this name", taking[struct{ ID, Id int }]()}, //nolint:revive // the mistake under test
 		{`not "needed"`, taking[struct {
 			N int `param:"needed"`
 		}]()},

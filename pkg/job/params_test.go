@@ -61,7 +61,7 @@ func TestBadWordsAreRefusedWithTheCause(t *testing.T) {
 		"":                      "name is required",
 		"name=":                 "name is required",
 		"n":                     "not of the form name=value",
-		"nmae=n":                `no parameter "nmae"`,
+		"nome=n":                `no parameter "nome"`,
 		"name=a name=b":         "given twice",
 		"name=\xff":             "not UTF-8",
 		"name=n mode=some":      "one of doi, all",
