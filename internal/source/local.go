@@ -7,12 +7,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
 
-// Find expands a pattern into the files that match it, in order of name.
+// Find expands a pattern into the files that match it, in order of name. As in a
+// shell, a wildcard passes over hidden files, such as the ._ twins that macOS makes.
 func (Files) Find(_ context.Context, pattern string) ([]string, error) {
 	if _, err := os.Stat(pattern); err == nil {
 		return []string{pattern}, nil // even if its name looks like a pattern
@@ -21,11 +24,16 @@ func (Files) Find(_ context.Context, pattern string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", pattern, err)
 	}
+	if !hidden(pattern) {
+		matches = slices.DeleteFunc(matches, hidden)
+	}
 	if len(matches) == 0 {
 		return nil, flow.Hint(fmt.Errorf("no file matches %s", pattern), "check the path")
 	}
 	return matches, nil
 }
+
+func hidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
 
 // localFile fails a read if the file has been written to since it was opened, so
 // that no chunk ever mixes two versions.

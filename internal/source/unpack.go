@@ -26,7 +26,7 @@ func sniff(from io.ReaderAt) (string, error) {
 		return "zip", nil
 	case magic[:2] == "\x1f\x8b":
 		return "gzip", nil
-	case magic == "\x28\xb5\x2f\xfd":
+	case magic == "\x28\xb5\x2f\xfd", head[0]>>4 == 5 && magic[1:] == "\x2a\x4d\x18": // pzstd begins with a frame to skip
 		return "zstd", nil
 	}
 	return "", nil
@@ -113,10 +113,16 @@ type unpacked struct {
 
 func (u unpacked) Read(b []byte) (int, error) {
 	n, err := u.ReadCloser.Read(b)
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is damage, not the end
 		err = damaged(u.in, err)
 	}
 	return n, err
+}
+
+// Close frees the decoder. All that it could report is a failure of Read over again.
+func (u unpacked) Close() error {
+	_ = u.ReadCloser.Close()
+	return nil
 }
 
 func damaged(in flow.Input, err error) error {

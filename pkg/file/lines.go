@@ -80,11 +80,11 @@ func (r *lineReader) Read(ctx context.Context) (Line, error) {
 	for r.span.End == 0 || r.at < r.span.End {
 		start := r.at
 		text, err := r.slice()
-		if len(text) == 0 && err == io.EOF {
+		if len(text) == 0 && errors.Is(err, io.EOF) {
 			break
 		}
 		long := errors.Is(err, bufio.ErrBufferFull)
-		if err != nil && err != io.EOF && !long {
+		if err != nil && !errors.Is(err, io.EOF) && !long {
 			return Line{}, err
 		}
 		if r.midLine {
@@ -132,7 +132,7 @@ func (r *lineReader) readLong(ctx context.Context, start int64, head []byte) ([]
 	pieces := [][]byte{bytes.Clone(head)}
 	for more := true; more; {
 		piece, err := r.slice()
-		if more = errors.Is(err, bufio.ErrBufferFull); err != nil && err != io.EOF && !more {
+		if more = errors.Is(err, bufio.ErrBufferFull); err != nil && !errors.Is(err, io.EOF) && !more {
 			return nil, err
 		}
 		if r.at-start > int64(r.limit+len("\r\n")) {

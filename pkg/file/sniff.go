@@ -32,6 +32,8 @@ func CheckJSONLines(ctx context.Context, env *step.Env, in Input) error {
 	switch {
 	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")), bytes.IndexByte(head[:min(len(head), 2)], 0) >= 0:
 		what, hint = "it is binary, or text in UTF-16", "if it is text, save it as UTF-8"
+	case bytes.Contains(first, []byte("}\r{")), bytes.Contains(first, []byte("}\r\r{")):
+		what, hint = "its lines end in CR alone, as on an old Mac", `save it with LF line ends, for example with: tr '\r' '\n' < FILE`
 	case string(bytes.TrimSpace(first)) == "{":
 		what, hint = "its objects are spread over several lines", "put each on one line, for example with: jq -c . FILE"
 	case head[0] == '[' && !startsRecord(head):
