@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -75,7 +76,7 @@ func (w *rolling[T]) Write(_ context.Context, _ pgx.Tx, items []T) error {
 
 // fill encodes all of items before any is written, so that a reject changes nothing.
 func (w *rolling[T]) fill(items []T) (err error) {
-	block, ends := append(w.block[:0], make([]byte, blockHeadSize)...), w.ends[:0]
+	block, ends := slices.Grow(w.block[:0], blockHeadSize)[:blockHeadSize], w.ends[:0]
 	for i, item := range items {
 		before := len(block)
 		if block, err = w.encode(block, item); err != nil {
@@ -96,7 +97,8 @@ func (w *rolling[T]) fill(items []T) (err error) {
 	byteOrder.PutUint32(block, uint32(len(items))) //nolint:gosec // a chunk is in memory
 	copy(block[wordSize:], ends[len(ends)-wordSize:])
 	byteOrder.PutUint32(block[2*wordSize:], startsChunk)
-	w.block, w.ends = append(block, ends...), ends
+	block = append(block, ends...)
+	w.block, w.ends = block, ends
 	return nil
 }
 

@@ -90,7 +90,9 @@ func (e holdingEntry) Commit(ctx context.Context, p flow.Progress) (stop bool, e
 		return stop, err
 	}
 	// An empty commit still passes the fence, shows progress and learns of a stop.
-	stop, err = e.Entry.Commit(ctx, flow.Progress{Done: p.Done, MaxRejects: p.MaxRejects, FillTime: p.FillTime, WriteTime: p.WriteTime})
+	stop, err = e.Entry.Commit(ctx, flow.Progress{
+		Done: p.Done, MaxRejects: p.MaxRejects, Results: p.Results, FillTime: p.FillTime, WriteTime: p.WriteTime,
+	})
 	if err != nil {
 		return false, err
 	}
