@@ -3,7 +3,7 @@ package pg
 import (
 	"context"
 	"encoding/binary"
-	"strings"
+	"net"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -14,9 +14,9 @@ import (
 // CopyData messages and a CopyDone. pgx's CopyFrom would copy all of it once more,
 // and wait for the server between one COPY and the next.
 type wire struct {
-	buf    []byte
-	frame  int // where the open CopyData message begins
-	copies int
+	buf   []byte
+	frame int    // where the open CopyData message begins
+	sql   []byte // a statement for each COPY
 }
 
 // frameBytes is about how long a message grows; the server holds one at a time.
@@ -39,16 +39,16 @@ func (w *wire) endRow() {
 	}
 }
 
-func (w *wire) endCopy() {
+func (w *wire) endCopy(statement string) {
 	w.closeFrame()
 	w.buf = append(w.buf, 'c', 0, 0, 0, 4)
-	w.copies++
+	w.sql = append(w.sql, statement...)
 }
 
-// send runs statement once for each COPY in w. It returns how many rows were taken
-// and how many of the COPYs succeeded.
-func (w *wire) send(ctx context.Context, conn *pgconn.PgConn, statement string) (rows int64, copies int, err error) {
-	query, err := (&pgproto3.Query{String: strings.Repeat(statement+";", w.copies)}).Encode(nil)
+// send runs the statements of w. It returns how many rows were taken and how many
+// of the statements succeeded.
+func (w *wire) send(ctx context.Context, conn *pgconn.PgConn) (rows int64, copies int, err error) {
+	query, err := (&pgproto3.Query{String: view(w.sql)}).Encode(nil)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -56,10 +56,7 @@ func (w *wire) send(ctx context.Context, conn *pgconn.PgConn, statement string) 
 	// After an error it passes over the rest of the data.
 	socket, written := conn.Conn(), make(chan error, 1)
 	go func() {
-		_, err := socket.Write(query)
-		if err == nil {
-			_, err = socket.Write(w.buf)
-		}
+		_, err := (&net.Buffers{query, w.buf}).WriteTo(socket)
 		written <- err
 	}()
 	for {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -22,6 +23,9 @@ type Fields struct {
 	values  [][]byte
 	next    int
 	err     error
+	fresh   bool   // the row is the first of its page
+	longest []byte // of the values that Bytes returned
+	scratch []byte
 }
 
 func (f *Fields) describe(rows pgx.Rows) {
@@ -29,8 +33,8 @@ func (f *Fields) describe(rows pgx.Rows) {
 }
 
 // start moves to a row. Its first value is the reader's own copy of the key.
-func (f *Fields) start(ctx context.Context, values [][]byte) {
-	f.ctx, f.values, f.next, f.err = ctx, values, 1, nil
+func (f *Fields) start(ctx context.Context, values [][]byte, fresh bool) {
+	f.ctx, f.values, f.next, f.err, f.fresh, f.longest = ctx, values, 1, nil, fresh, nil
 }
 
 func (f *Fields) take() ([]byte, *pgconn.FieldDescription) {
@@ -49,9 +53,16 @@ func (f *Fields) Bytes() []byte {
 	case value == nil:
 		return nil
 	case oid == pgtype.TextOID, oid == pgtype.VarcharOID, column.Format == pgx.TextFormatCode && oid != pgtype.ByteaOID:
+		value = step.Keep(f.ctx, value)
+	case oid == pgtype.ByteaOID && column.Format == pgx.BinaryFormatCode:
 		return step.Keep(f.ctx, value)
+	default:
+		return decode[[]byte](f, value, column)
 	}
-	return decode[[]byte](f, value, column)
+	if len(value) > len(f.longest) {
+		f.longest = value
+	}
+	return value
 }
 
 // Int64 returns an integer. NULL rejects the row; take it with Scan instead.
@@ -74,10 +85,46 @@ func decode[T any](f *Fields, value []byte, column *pgconn.FieldDescription) (de
 	if f.err != nil {
 		return decoded
 	}
-	if err := f.types.Scan(column.DataTypeOID, column.Format, value, &decoded); err != nil {
-		if f.err = fmt.Errorf("column %q: %w", column.Name, err); value == nil {
-			f.err = step.Reject(f.err)
+	step.Buffer(f.ctx, len(value)) // so that what goes to the heap fills the chunk too
+	f.check(f.types.Scan(column.DataTypeOID, column.Format, value, &decoded), value, column)
+	return decoded
+}
+
+// check notes the row's first failure to scan a value.
+func (f *Fields) check(err error, value []byte, column *pgconn.FieldDescription) {
+	if err == nil || f.err != nil {
+		return
+	}
+	if f.err = fmt.Errorf("column %q: %w", column.Name, err); value == nil {
+		f.err = step.Reject(f.err)
+	}
+}
+
+// asJSON returns the row as an object of texts and nulls, in chunk memory.
+func (f *Fields) asJSON() []byte {
+	out := append(f.scratch[:0], '{')
+	for i := 1; i < len(f.values); i++ {
+		if i > 1 {
+			out = append(out, ',')
+		}
+		out, _ = jsontext.AppendQuote(out, f.columns[i].Name) // it mends what it complains of
+		if out = append(out, ':'); f.values[i] == nil {
+			out = append(out, "null"...)
+		} else {
+			out, _ = jsontext.AppendQuote(out, f.text(f.values[i], &f.columns[i]))
 		}
 	}
-	return decoded
+	f.scratch = append(out, '}')
+	return step.Keep(f.ctx, f.scratch)
+}
+
+func (f *Fields) text(value []byte, column *pgconn.FieldDescription) []byte {
+	if known, ok := f.types.TypeForOID(column.DataTypeOID); ok && column.Format == pgx.BinaryFormatCode {
+		if decoded, err := known.Codec.DecodeValue(f.types, known.OID, column.Format, value); err == nil {
+			if text, err := f.types.Encode(known.OID, pgx.TextFormatCode, decoded, nil); err == nil {
+				return text
+			}
+		}
+	}
+	return value
 }

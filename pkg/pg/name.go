@@ -38,7 +38,7 @@ type querier interface {
 type relation struct {
 	name string // quoted, with its schema
 	oid  uint32
-	mark string // changes when the table is dropped and made again, or truncated
+	mark string // a word for it and each partition, which changes on DROP and TRUNCATE
 }
 
 var errNoTable = errors.New("does not exist")
@@ -54,8 +54,10 @@ func find(ctx context.Context, env *step.Env, db querier, table string) (relatio
 func lookUp(ctx context.Context, db querier, table string) (relation, error) {
 	var rel relation
 	err := db.QueryRow(ctx, `
-		SELECT format('%s.%I', relnamespace::regnamespace, relname), oid, oid || '/' || relfilenode
-		FROM pg_class WHERE oid = to_regclass($1)`, table).Scan(&rel.name, &rel.oid, &rel.mark)
+		SELECT format('%s.%I', relnamespace::regnamespace, relname), oid, (
+			SELECT string_agg(part.oid || '/' || part.relfilenode, ' ' ORDER BY part.oid) FROM pg_class part
+			WHERE part.oid = ANY(c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid))))
+		FROM pg_class c WHERE oid = to_regclass($1)`, table).Scan(&rel.name, &rel.oid, &rel.mark)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return rel, fmt.Errorf("table %s %w", table, errNoTable)
 	}

@@ -20,16 +20,13 @@ var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)(?:, column ([^:\n]
 // refusal turns the error of a write into a reject if it is about the data. first
 // is the index of the item with which the failed statement began.
 func (t *target) refusal(err error, first int) error {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || !blamesRow(pgErr.Code) {
+	reason, ok := refusalOf(err)
+	if !ok {
 		return fmt.Errorf("write to %s: %w", t.table, flow.FromDB(err))
 	}
-	reason := refused{pgErr, pgErr.Message}
+	pgErr := reason.cause
 	if _, staged := t.env.Engine.Staged(flow.StageTable, t.table); staged && pgErr.TableName != "" {
 		reason.text = strings.ReplaceAll(reason.text, pgErr.TableName, t.table)
-	}
-	if detail := []rune(pgErr.Detail); len(detail) > 0 {
-		reason.text += ": " + string(detail[:min(len(detail), 300)])
 	}
 	place := copyPlace.FindStringSubmatch(pgErr.Where)
 	if place == nil {
@@ -42,10 +39,30 @@ func (t *target) refusal(err error, first int) error {
 	return step.Suspect(first+line-1, step.Reject(reason))
 }
 
-// blamesRow reports whether an SQLSTATE is bad data, a broken constraint, or a
-// value too large for its index.
-func blamesRow(code string) bool {
-	return strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "54000"
+// refusalOf returns err as a reason for a reject, if it is about a row.
+func refusalOf(err error) (refused, bool) {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || !blamesRow(pgErr) {
+		return refused{}, false
+	}
+	reason := refused{pgErr, pgErr.Message}
+	if detail := []rune(pgErr.Detail); len(detail) > 0 {
+		reason.text += ": " + string(detail[:min(len(detail), 300)])
+	}
+	return reason, true
+}
+
+func blamesRow(err *pgconn.PgError) bool {
+	switch err.Code {
+	case "54000", "44000", "P0001": // too large for an index, outside a view, raised by a trigger
+		return true
+	case "42501": // by a row-level policy, rather than for want of a privilege
+		return err.Routine == "ExecWithCheckOptions"
+	case "42601", "54001": // a value, rather than a statement, is malformed or too deep
+		place := copyPlace.FindStringSubmatch(err.Where)
+		return place != nil && place[2] != ""
+	}
+	return strings.HasPrefix(err.Code, "22") || strings.HasPrefix(err.Code, "23") // bad data, a broken constraint
 }
 
 // refused words a server's error for the person who has to mend the row.

@@ -1,12 +1,12 @@
 package pg
 
 import (
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -21,16 +21,19 @@ type Row struct {
 	columns []column
 	next    int  // the column that the next value is for
 	naming  bool // this pass only collects the names of the columns
-	// asText says that the buffer is in COPY's text format. The binary one is used
-	// until a value meets a column whose type we do not encode exactly.
+	// asText says that rows go in COPY's text format. Each write uses the binary
+	// one until a row holds a value that we cannot encode exactly: a mismatch.
 	asText   bool
 	mismatch bool
 	err      error
+
+	types   *pgtype.Map
+	scratch []byte
 }
 
 type column struct {
 	name string
-	oid  uint32
+	oid  uint32 // of a type with the same binary form: a domain's base, text for an enum
 }
 
 // begin starts the value of a column, and returns its type; ok is false if the
@@ -56,51 +59,36 @@ func (r *Row) unexpected(name string) {
 	}
 }
 
-func (r *Row) length(n int) { r.buf = binary.BigEndian.AppendUint32(r.buf, uint32(n)) }
-
-// Null writes NULL.
-func (r *Row) Null(column string) {
-	if _, ok := r.begin(column); ok && r.asText {
-		r.buf = append(r.buf, `\N`...)
-	} else if ok {
-		r.length(-1)
-	}
-}
-
-// Text writes a string.
-func (r *Row) Text(column, v string) { appendText(r, column, v) }
-
-// TextBytes writes v as a string. A nil v is the empty string.
-func (r *Row) TextBytes(column string, v []byte) { appendText(r, column, v) }
-
-// TextOrNull is like TextBytes, but a nil v is NULL.
-func (r *Row) TextOrNull(column string, v []byte) {
-	if v == nil {
-		r.Null(column)
-	} else {
-		appendText(r, column, v)
-	}
-}
-
-func appendText[T string | []byte](r *Row, column string, v T) {
-	switch oid, ok := r.begin(column); {
-	case !ok:
-	case r.asText:
-		r.buf = appendEscaped(r.buf, v)
-	case oid == pgtype.TextOID, oid == pgtype.VarcharOID, oid == pgtype.BPCharOID, oid == pgtype.JSONOID:
-		r.length(len(v))
-		r.buf = append(r.buf, v...)
-	case oid == pgtype.JSONBOID:
-		r.length(1 + len(v))
-		r.buf = append(append(r.buf, 1), v...) // the format's version
-	default:
+// put writes the value that begin started, from its text.
+func (r *Row) put(oid uint32, text string) {
+	var ok bool
+	if r.asText {
+		r.buf = appendEscaped(r.buf, text)
+	} else if r.buf, ok = appendPlain(r.buf, oid, text); !ok {
 		r.mismatch = true
 	}
 }
 
+// putScratch is put for a text that was appended to r.scratch[:0].
+func (r *Row) putScratch(oid uint32, text []byte) {
+	r.scratch = text
+	r.put(oid, view(text))
+}
+
+func (r *Row) putNull() {
+	if r.asText {
+		r.buf = append(r.buf, `\N`...)
+	} else {
+		r.buf = appendLength(r.buf, -1)
+	}
+}
+
+// view is b as a string, for a call that does not keep it.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
 var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
 
-func appendEscaped[T string | []byte](dst []byte, v T) []byte {
+func appendEscaped(dst []byte, v string) []byte {
 	from := 0
 	for i := range len(v) {
 		if escape := copyEscapes[v[i]]; escape != 0 {
@@ -111,70 +99,114 @@ func appendEscaped[T string | []byte](dst []byte, v T) []byte {
 	return append(dst, v[from:]...)
 }
 
-// Int64 writes an integer. One that its column cannot hold rejects the item.
-func (r *Row) Int64(column string, v int64) {
-	switch oid, ok := r.begin(column); {
-	case !ok:
-	case r.asText:
-		r.buf = strconv.AppendInt(r.buf, v, 10)
-	case oid == pgtype.Int8OID:
-		r.length(8)
-		r.buf = binary.BigEndian.AppendUint64(r.buf, uint64(v))
-	case oid == pgtype.Int4OID && v == int64(int32(v)):
-		r.length(4)
-		r.buf = binary.BigEndian.AppendUint32(r.buf, uint32(v))
-	case oid == pgtype.Int2OID && v == int64(int16(v)):
-		r.length(2)
-		r.buf = binary.BigEndian.AppendUint16(r.buf, uint16(v))
-	case oid == pgtype.Int4OID, oid == pgtype.Int2OID:
-		r.err = step.Reject(fmt.Errorf("column %q: %d is out of range", column, v))
-	default:
-		r.mismatch = true
+// Null writes NULL.
+func (r *Row) Null(column string) {
+	if _, ok := r.begin(column); ok {
+		r.putNull()
 	}
 }
 
+// Text writes a string, which the column's type reads as it would in SQL. Numbers,
+// booleans, UUIDs and ISO dates and times in their usual forms are the fastest.
+func (r *Row) Text(column, v string) {
+	if oid, ok := r.begin(column); ok {
+		r.put(oid, v)
+	}
+}
+
+// TextBytes writes v as a string. A nil v is the empty string.
+func (r *Row) TextBytes(column string, v []byte) { r.Text(column, view(v)) }
+
+// TextOrNull is like TextBytes, but a nil v is NULL.
+func (r *Row) TextOrNull(column string, v []byte) {
+	if v == nil {
+		r.Null(column)
+	} else {
+		r.Text(column, view(v))
+	}
+}
+
+// Texts is TextOrNull for many columns at once, and cheaper for wide rows. It
+// reads the names from the first row only, so they must be the same in every row.
+func (r *Row) Texts(columns []string, values [][]byte) {
+	switch {
+	case r.naming:
+		for _, name := range columns {
+			r.unexpected(name)
+		}
+	case len(values) != len(columns):
+		r.err = step.Reject(fmt.Errorf("%d values for %d columns", len(values), len(columns)))
+	case r.asText || r.next+len(values) > len(r.columns):
+		for i, v := range values {
+			r.TextOrNull(columns[i], v)
+		}
+	default:
+		buf, known, ok := r.buf, r.columns[r.next:], false
+		for i, v := range values {
+			if v == nil {
+				buf = appendLength(buf, -1)
+			} else if buf, ok = appendPlain(buf, known[i].oid, view(v)); !ok {
+				r.mismatch = true
+			}
+		}
+		r.buf, r.next = buf, r.next+len(values)
+	}
+}
+
+// Int64 writes an integer. One that its column cannot hold rejects the item.
+func (r *Row) Int64(column string, v int64) {
+	oid, ok := r.begin(column)
+	if !ok {
+		return
+	}
+	if !r.asText {
+		if r.buf, ok = appendInteger(r.buf, oid, v); ok {
+			return
+		}
+	}
+	r.putScratch(oid, strconv.AppendInt(r.scratch[:0], v, 10))
+}
+
 // Float64 writes a floating-point number.
-func (r *Row) Float64(column string, v float64) {
+func (r *Row) Float64(column string, v float64) { r.float(column, v, 64) }
+
+func (r *Row) float(column string, v float64, bits int) {
 	switch oid, ok := r.begin(column); {
 	case !ok:
-	case r.asText:
-		r.buf = strconv.AppendFloat(r.buf, v, 'g', -1, 64)
-	case oid == pgtype.Float8OID:
-		r.length(8)
-		r.buf = binary.BigEndian.AppendUint64(r.buf, math.Float64bits(v))
+	case !r.asText && oid == pgtype.Float8OID && bits == 64:
+		r.buf = append8(r.buf, math.Float64bits(v))
+	case math.Abs(v) >= 1e-6 && math.Abs(v) < 1e21:
+		r.putScratch(oid, strconv.AppendFloat(r.scratch[:0], v, 'f', -1, bits))
 	default:
-		r.mismatch = true
+		r.putScratch(oid, strconv.AppendFloat(r.scratch[:0], v, 'g', -1, bits))
 	}
 }
 
 // Bool writes a boolean.
-func (r *Row) Bool(column string, v bool) {
-	switch oid, ok := r.begin(column); {
-	case !ok:
-	case r.asText:
-		r.buf = strconv.AppendBool(r.buf, v)
-	case oid == pgtype.BoolOID && v:
-		r.buf = append(r.buf, 0, 0, 0, 1, 1)
-	case oid == pgtype.BoolOID:
-		r.buf = append(r.buf, 0, 0, 0, 1, 0)
-	default:
-		r.mismatch = true
-	}
-}
+func (r *Row) Bool(column string, v bool) { r.Text(column, strconv.FormatBool(v)) }
 
 // Time writes an instant, to the microsecond. A column without a time zone gets
 // the date and time that v has in its own zone.
 func (r *Row) Time(column string, v time.Time) {
-	const postgresEpoch = 946_684_800_000_000 // 2000-01-01, in Unix microseconds
-	switch oid, ok := r.begin(column); {
-	case !ok:
-	case r.asText:
-		r.buf = v.AppendFormat(r.buf, "2006-01-02 15:04:05.999999-07:00:00")
-	case oid == pgtype.TimestamptzOID:
-		r.length(8)
-		r.buf = binary.BigEndian.AppendUint64(r.buf, uint64(v.UnixMicro()-postgresEpoch))
+	oid, ok := r.begin(column)
+	if !ok {
+		return
+	}
+	const year1, year10000 = -62_135_596_800, 253_402_300_800 // in Unix seconds
+	seconds := v.Unix()
+	if oid != pgtype.TimestamptzOID {
+		_, offset := v.Zone()
+		seconds += int64(offset)
+	}
+	switch direct := !r.asText && seconds >= year1 && seconds < year10000; {
+	case direct && (oid == pgtype.TimestamptzOID || oid == pgtype.TimestampOID):
+		r.buf = append8(r.buf, uint64((seconds-postgresEpoch)*1e6+int64(v.Nanosecond()/1e3)))
+	case direct && oid == pgtype.DateOID:
+		r.buf = append4(r.buf, uint32((seconds-year1)/secondsPerDay-(postgresEpoch-year1)/secondsPerDay))
+	case v.Year() < 1:
+		r.putScratch(oid, v.AppendFormat(fmt.Appendf(r.scratch[:0], "%04d", 1-v.Year()), "-01-02 15:04:05.999999-07:00:00 BC"))
 	default:
-		r.mismatch = true
+		r.putScratch(oid, v.AppendFormat(r.scratch[:0], "2006-01-02 15:04:05.999999-07:00:00"))
 	}
 }
 
@@ -187,7 +219,27 @@ func (r *Row) Bytes(column string, v []byte) {
 	case r.asText:
 		r.buf = hex.AppendEncode(append(r.buf, `\\x`...), v)
 	default:
-		r.length(len(v))
-		r.buf = append(r.buf, v...)
+		r.buf = append(appendLength(r.buf, len(v)), v...)
+	}
+}
+
+// Value writes anything that pgx can, such as a slice to an array, a struct to a
+// JSON column or a driver.Valuer. It is slower than the other methods, and a
+// value that does not suit its column rejects the item.
+func (r *Row) Value(column string, v any) {
+	oid, ok := r.begin(column)
+	if !ok {
+		return
+	}
+	if r.scratch == nil {
+		r.scratch = []byte{} // pgx returns nil for NULL, and so would for an empty text
+	}
+	switch text, err := r.types.Encode(oid, pgtype.TextFormatCode, v, r.scratch[:0]); {
+	case err != nil:
+		r.err = step.Reject(fmt.Errorf("column %q: %w", column, err))
+	case text == nil:
+		r.putNull()
+	default:
+		r.putScratch(oid, text)
 	}
 }

@@ -3,12 +3,10 @@ package pg
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
@@ -20,6 +18,9 @@ type After struct {
 
 // Select reads columns, an SQL select list, in key order and never with OFFSET.
 // scan takes one row's values from left to right.
+//
+// A reject is stored with the row's key and the longest value that scan took with
+// [Fields.Bytes], or with the whole row as JSON if it could not be scanned.
 func Select[T any](keys Keys, columns string, scan func(*Fields) T) step.Reader[T, After] {
 	return &selectReader[T]{keys: keys, columns: columns, scan: scan}
 }
@@ -30,10 +31,11 @@ type selectReader[T any] struct {
 	keys    Keys
 	columns string
 	scan    func(*Fields) T
-	env     *step.Env
-	table   keyedTable
+	asText  bool // fetch values as text, and give every row its raw form
+	source  keyed
 
 	key   []byte // of the last row read; nil before the first
+	raw   []byte // of the same row, in chunk memory
 	total int64
 	ended bool
 
@@ -43,17 +45,21 @@ type selectReader[T any] struct {
 	pageSize int
 	pageRows int
 	opened   time.Time
+	startup  time.Duration // how long the page's first row took
 }
 
 func (r *selectReader[T]) Open(ctx context.Context, env *step.Env, from After) (err error) {
-	r.env, r.total, r.pageSize, r.key, r.ended = env, from.Rows, 4096, nil, false
+	r.total, r.pageSize, r.key, r.ended = from.Rows, 4096, nil, false
 	if from.Key == nil {
 		from.Key = r.keys.After
 	}
 	if from.Key != nil {
 		r.key = append([]byte{}, *from.Key...)
 	}
-	r.table, err = r.keys.Source.describe(ctx, env)
+	r.source, err = r.keys.Source.describe(ctx, env)
+	if err == nil && !r.source.indexed && r.keys.Through == nil {
+		return r.source.refuseNulls(ctx) // the last range answers for them
+	}
 	return err
 }
 
@@ -64,13 +70,30 @@ func (r *selectReader[T]) Read(ctx context.Context) (item T, err error) {
 		}
 	}
 	values := r.rows.RawValues()
+	if !r.source.indexed {
+		// The last value is ours: it is not NULL if the next row has the same key.
+		switch last := len(values) - 1; {
+		case values[0] == nil:
+			return item, r.source.badKey("holds a NULL")
+		case values[last] != nil:
+			return item, r.source.badKey(fmt.Sprintf("holds %q more than once", values[0]))
+		default:
+			values = values[:last]
+		}
+	}
+	if r.pageRows == 0 {
+		r.startup = time.Since(r.opened)
+	}
 	if r.key = append(r.key[:0], values[0]...); r.key == nil {
 		r.key = []byte{}
 	}
 	r.pageRows++
 	r.total++
-	r.fields.start(ctx, values)
+	r.fields.start(ctx, values, r.pageRows == 1)
 	item = r.scan(&r.fields)
+	if r.raw = r.fields.longest; r.asText || r.fields.err != nil {
+		r.raw = r.fields.asJSON()
+	}
 	return item, r.fields.err
 }
 
@@ -80,10 +103,11 @@ func (r *selectReader[T]) turnPage(ctx context.Context) error {
 		err := r.rows.Err()
 		r.closePage()
 		if err != nil {
-			return r.failed(err)
+			return r.source.failed(err)
 		}
 		r.ended = r.pageRows < r.pageSize
-		if time.Since(r.opened) < time.Second {
+		// A query that is slow to start needs pages long enough to be worth the wait.
+		if time.Since(r.opened) < max(time.Second, 10*r.startup) {
 			r.pageSize *= 4
 		} else {
 			r.pageSize = max(r.pageSize/2, 64)
@@ -93,30 +117,30 @@ func (r *selectReader[T]) turnPage(ctx context.Context) error {
 		return step.ErrEnd
 	}
 
+	var settings string
+	if r.source.indexed {
+		// Without a sort, rows flow at once even from a table that has no statistics.
+		settings = "SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0"
+	}
 	var err error
-	// The name lets a later owner end this transaction, should we freeze in it.
-	// Without a sort, rows flow at once even from a table that has no statistics.
-	r.tx, err = r.env.DB.BeginTx(ctx, pgx.TxOptions{BeginQuery: `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
-		SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;
-		SET LOCAL application_name = '` + r.env.Engine.Tag + `'`})
-	if err != nil {
-		return r.failed(err)
+	if r.tx, err = r.source.begin(ctx, settings); err != nil {
+		return r.source.failed(err)
 	}
 	sql, args := r.pageQuery()
 	r.pageRows, r.opened = 0, time.Now()
 	if r.rows, err = r.tx.Query(ctx, sql, args...); err != nil {
-		return r.failed(err)
+		return r.source.failed(err)
 	}
 	r.fields.describe(r.rows)
 	return nil
 }
 
 func (r *selectReader[T]) pageQuery() (string, []any) {
-	key := "source." + quote(r.keys.Source.Key)
-	where, args := "true", []any{r.pageSize}
+	key, where, args := r.source.key, "true", r.source.args(r.pageSize)
+	limit := len(args)
 	bound := func(operator, value string) {
 		args = append(args, value)
-		where += fmt.Sprintf(" AND %s %s $%d::text::%s", key, operator, len(args), r.table.keyType)
+		where += fmt.Sprintf(" AND %s %s $%d::text::%s", key, operator, len(args), r.source.keyType)
 	}
 	if r.key != nil {
 		bound(">", string(r.key))
@@ -124,22 +148,23 @@ func (r *selectReader[T]) pageQuery() (string, []any) {
 	if r.keys.Through != nil {
 		bound("<=", *r.keys.Through)
 	}
-	return fmt.Sprintf("SELECT %s::text, %s FROM %s AS source WHERE %s ORDER BY %[1]s LIMIT $1", key, r.columns, r.table.name, where), args
+	columns := r.columns
+	if !r.source.indexed {
+		// The window sees past the LIMIT, and equal keys lie in the same range.
+		columns += fmt.Sprintf(", nullif(%s = lead(%[1]s) OVER (ORDER BY %[1]s), false)", key)
+	}
+	if r.asText {
+		args = append([]any{pgx.QueryResultFormats{pgx.TextFormatCode}}, args...)
+	}
+	return fmt.Sprintf("SELECT %s::text, %s FROM %s WHERE %s ORDER BY %[1]s LIMIT $%[5]d", key, columns, r.source.from, where, limit), args
 }
 
-func (r *selectReader[T]) failed(err error) error {
-	return fmt.Errorf("read %s: %w", r.keys.Source.Table, flow.FromDB(err))
-}
-
-// closePage gives the connection back. Nothing was written, so nothing can be lost.
 func (r *selectReader[T]) closePage() {
 	if r.rows != nil {
 		r.rows.Close()
 	}
 	if r.tx != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-		defer cancel()
-		_ = r.tx.Rollback(ctx)
+		endRead(r.tx)
 	}
 	r.tx, r.rows = nil, nil
 }
@@ -152,11 +177,11 @@ func (r *selectReader[T]) Checkpoint() After {
 }
 
 func (r *selectReader[T]) Origin() step.Origin {
-	origin := step.Origin{Input: r.keys.Source.Table}
-	if n, err := strconv.ParseInt(string(r.key), 10, 64); err == nil {
-		origin.Unit, origin.Position = r.keys.Source.Key, n
+	origin := step.Origin{Input: r.source.label(), Raw: r.raw}
+	if n, ok := plainInteger(view(r.key)); ok && r.source.integerKey() {
+		origin.Unit, origin.Position = r.source.Key, n
 	} else {
-		origin.Input = fmt.Sprintf("%s %s %q", origin.Input, r.keys.Source.Key, r.key)
+		origin.Input += " " + r.source.Key + ` "` + view(r.key) + `"`
 	}
 	return origin
 }

@@ -1,0 +1,96 @@
+package pg
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// target is the table of a writer.
+type target struct {
+	relation
+	table  string // as the job names it
+	env    *step.Env
+	pinned bool
+
+	insertOnly    bool // COPY is not allowed
+	deferrable    bool // some constraint may wait for the commit
+	selfReferring bool // it has a foreign key to itself
+}
+
+// Open refuses a table that is not the one to which the step has committed rows.
+func (t *target) Open(ctx context.Context, env *step.Env, _ step.None) (err error) {
+	t.env = env
+	if t.relation, err = find(ctx, env, env.DB, t.table); err != nil {
+		return err
+	}
+	if _, t.pinned = env.Engine.Staged(flow.StageTable, t.table); t.pinned {
+		return nil // the manager watches over staging tables
+	}
+	mark, err := env.Engine.Note(ctx, t.noteKey())
+	// A partition may have been added since, but none may have gone.
+	files := strings.Fields(t.mark)
+	gone := func(file string) bool { return !slices.Contains(files, file) }
+	if t.pinned = mark != ""; slices.ContainsFunc(strings.Fields(mark), gone) {
+		return step.Hint(fmt.Errorf("table %s was dropped, truncated or rewritten after this run wrote to it, so the run cannot go on from its checkpoint", t.name),
+			"run the same command with --again to start from the beginning")
+	}
+	return err
+}
+
+// inspect learns how the table must be written, and gives columns their types.
+func (t *target) inspect(ctx context.Context, tx pgx.Tx, columns []column) error {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		if names[i] = c.name; slices.Contains(names[:i], c.name) {
+			return fmt.Errorf("column %q of %s is written twice in a row", c.name, t.table)
+		}
+	}
+	var oids []uint32
+	var generated []string
+	err := tx.QueryRow(ctx, `
+		WITH RECURSIVE typed AS (
+			SELECT n, atttypid AS type FROM unnest($2::text[]) WITH ORDINALITY AS wanted(name, n)
+			LEFT JOIN pg_attribute ON attrelid = $1 AND attname = wanted.name AND attnum > 0
+			UNION ALL SELECT n, typbasetype FROM typed JOIN pg_type ON oid = type AND typtype = 'd')
+		SELECT ARRAY(SELECT CASE typtype WHEN 'e' THEN 'text'::regtype::oid ELSE coalesce(type, 0) END
+				FROM typed LEFT JOIN pg_type ON oid = type WHERE typtype IS DISTINCT FROM 'd' ORDER BY n),
+			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $1 AND attname = ANY($2) AND attgenerated <> ''),
+			row_security_active($1) OR relkind = 'v',
+			relkind = 'v' OR EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND (tgrelid = $1 OR tgrelid IN (SELECT relid FROM pg_partition_tree($1)))),
+			EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND confrelid = $1)
+		FROM pg_class WHERE oid = $1::oid`, t.oid, names).Scan(&oids, &generated, &t.insertOnly, &t.deferrable, &t.selfReferring)
+	if err != nil {
+		return fmt.Errorf("look up the columns of %s: %w", t.table, flow.FromDB(err))
+	}
+	if len(generated) > 0 {
+		return step.Hint(fmt.Errorf("column %q of %s is generated, so it cannot be written", generated[0], t.table),
+			"leave that column out: Postgres computes it")
+	}
+	for i, oid := range oids {
+		if columns[i].oid = oid; oid == 0 {
+			return fmt.Errorf("table %s has no column %q", t.table, names[i])
+		}
+	}
+	return nil
+}
+
+// pin records, with the rows, which table they went to.
+func (t *target) pin(ctx context.Context, tx pgx.Tx) error {
+	if t.pinned {
+		return nil
+	}
+	err := t.env.Engine.SetNote(ctx, tx, t.noteKey(), t.mark)
+	t.pinned = err == nil
+	return err
+}
+
+func (t *target) noteKey() string       { return t.env.Step + "/" + t.table }
+func (t *target) Checkpoint() step.None { return step.None{} }
+func (t *target) Close() error          { return nil }
