@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/step"
@@ -25,8 +24,9 @@ func Batch[T any](sql string) step.Writer[T, step.None] { return &batchWriter[T]
 
 type batchWriter[T any] struct {
 	written string
-	sql     string  // with numbered parameters
-	params  []field // for each of them
+	sql     string   // with numbered parameters
+	params  []field  // for each of them
+	oids    []uint32 // and its type, once the server has said
 }
 
 func (w *batchWriter[T]) Open(ctx context.Context, _ *step.Env, _ step.None) error {
@@ -53,26 +53,38 @@ func (w *batchWriter[T]) Open(ctx context.Context, _ *step.Env, _ step.None) err
 }
 
 func (w *batchWriter[T]) Write(ctx context.Context, tx pgx.Tx, items []T) error {
+	if w.oids == nil {
+		statement, err := tx.Conn().PgConn().Prepare(ctx, "", w.sql, nil)
+		if err != nil {
+			return fmt.Errorf("prepare the statement: %w", flow.FromDB(err))
+		}
+		if w.oids = statement.ParamOIDs; len(w.oids) != len(w.params) {
+			return errors.New("the statement must name all its parameters, as @name rather than $1")
+		}
+	}
+	// We encode the values, as pgx would close the connection over one that it cannot.
 	var batch pgx.Batch
+	types, scratch := tx.Conn().TypeMap(), make([]byte, 0, 256)
 	for i := range items {
 		item, args := reflect.ValueOf(&items[i]).Elem(), make([]any, len(w.params))
 		for n, f := range w.params {
-			args[n] = item.FieldByIndex(f.index).Interface()
+			text, err := types.Encode(w.oids[n], pgx.TextFormatCode, item.FieldByIndex(f.index).Interface(), scratch)
+			if err != nil {
+				return step.Suspect(i, step.Reject(fmt.Errorf("@%s: %w", f.column, err)))
+			}
+			if text != nil {
+				args[n] = string(text)
+			}
 		}
 		batch.Queue(w.sql, args...)
 	}
 	_, failed, err := sendBatch(ctx, tx, &batch, true)
-	if err == nil {
-		return nil
-	}
 	if reason, ok := refusalOf(err); ok {
 		return step.Suspect(failed, step.Reject(reason))
+	} else if err != nil {
+		return fmt.Errorf("run the statement: %w", flow.FromDB(err))
 	}
-	_, fromServer := errors.AsType[*pgconn.PgError](err)
-	if _, unsent := errors.AsType[pgx.ErrPreprocessingBatch](err); unsent && !fromServer && !tx.Conn().IsClosed() {
-		return step.Reject(err) // a value does not suit its parameter
-	}
-	return fmt.Errorf("run the statement: %w", flow.FromDB(err))
+	return nil
 }
 
 func (*batchWriter[T]) Checkpoint() step.None { return step.None{} }
