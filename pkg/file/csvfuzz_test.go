@@ -27,7 +27,7 @@ func referenceRecord(text string, i int, cr bool) (values []*string, end, next i
 			i = min(i+1, len(text))
 		}
 		from := i
-		for i < len(text) && !strings.Contains(",\r\n", text[i:i+1]) {
+		for i < len(text) && !strings.ContainsAny(text[i:i+1], ",\r\n") {
 			i++
 		}
 		if i > from {

@@ -56,14 +56,15 @@ func (w *textWindow) read(ctx context.Context, limit int) error {
 	if size := min(2*cap(into), limit+textWindowSize); len(rest) > cap(into)/2 && size > cap(into) {
 		into = make([]byte, 0, size)
 	}
-	w.base, w.buf, w.pos = w.offset(), append(into, rest...), 0
+	into = append(into, rest...)
+	w.base, w.buf, w.pos = w.offset(), into, 0
 	err := context.Cause(ctx)
 	for err == nil && len(w.buf) < cap(w.buf) {
 		var n int
 		n, err = w.content.Read(w.buf[len(w.buf):cap(w.buf)])
 		w.buf = w.buf[:len(w.buf)+n]
 	}
-	if w.eof = err == io.EOF; w.eof {
+	if w.eof = err == io.EOF; w.eof { //nolint:errorlint // a wrapped EOF is a failure
 		return nil
 	}
 	return err
@@ -136,7 +137,7 @@ func openDecoded(ctx context.Context, env *step.Env, in Input, encoding string, 
 			err = context.Cause(ctx)
 		}
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
 		content.Close()
 		return nil, err
 	}

@@ -46,6 +46,8 @@ func TestDetectDialect(t *testing.T) {
 		{text: "Sales report, Q1\nname,age\nann,3\n", want: "--skip-rows 1"},
 		{text: "a,b\n1,2\n\nx,y,z\n1,2,3\n4,5,6\n", want: "--skip-rows 3"},
 		{text: "Staff list\n\nname\nann\n", want: "--skip-rows 2"},
+		{text: "Sales\nid\n1\n2\n", want: "--skip-rows 1"},
+		{text: "id,\n1,\na,b\n2,3\n", want: "--skip-rows 0"},
 		{text: "Sales\n1,2\n3,4\n", options: CSVOptions{NoHeader: true}, want: "--skip-rows 1"},
 		{text: "\"odd\r\nx,y\r\na,b\r\n", options: CSVOptions{SkipRows: new(2)}, want: `',' 2 ["a" "b"]`},
 		{text: "a,b\n", options: CSVOptions{SkipRows: new(3)}, want: "--skip-rows"},

@@ -22,8 +22,8 @@ func (s csvSample) firstRow(noHeader bool) (int, error) {
 		return 0, s.titleOrNot(1, "a row")
 	}
 	if s.width == 1 {
-		if len(s.rows) > 1 && isPhrase(top) && s.rows[1].start > top.next && !s.isExport() {
-			return 0, s.titleOrNot(1, "the header")
+		if below := s.otherLoneHeader(); below > 0 && !s.isExport() {
+			return 0, s.titleOrNot(below, "the header")
 		}
 		return 0, s.checkHeader(0)
 	}
@@ -42,7 +42,7 @@ func (s csvSample) firstRow(noHeader bool) (int, error) {
 	named := s.rows[below].firstValue() < 0
 	typed := named && s.hasValuesUnder(below)
 	titles := !slices.ContainsFunc(s.rows[:below], func(r sampleRow) bool {
-		return r.filled() != 1 && (!isProse(r) || r.filled() == s.width)
+		return r.filled() != 1 && (!isProse(r) || r.filled() == s.width) || r.filled() == 1 && r.firstValue() >= 0
 	})
 	setOff := isPhrase(top) && (fits || s.rows[below].start > s.rows[below-1].next)
 	switch {
@@ -60,6 +60,20 @@ func (s csvSample) firstRow(noHeader bool) (int, error) {
 		}
 	}
 	return 0, s.checkHeader(0)
+}
+
+// otherLoneHeader returns the index of a later line that could as well be the header
+// of a file of one column, where shape tells nothing; or 0.
+func (s csvSample) otherLoneHeader() int {
+	const depth = 5
+	for i := 1; i < min(len(s.rows), depth) && s.rows[i].firstValue() < 0; i++ {
+		setOff := isPhrase(s.rows[0]) && s.rows[i].start > s.rows[i-1].next
+		overValues := i+1 < len(s.rows) && s.rows[i+1].firstValue() >= 0 && s.hasValuesUnder(i)
+		if setOff || overValues {
+			return i
+		}
+	}
+	return 0
 }
 
 func (s csvSample) titleOrNot(below int, what string) error {
