@@ -154,6 +154,8 @@ func TestMistakesFailTheStep(t *testing.T) {
 		wantError(t, write(t, env, pairs(table), "1,2").Err, want)
 	}
 	wantError(t, write(t, env, pg.Copy("short", func(name string, row *pg.Row) { row.Null(name) }), "id", "other").Err, "same columns")
+	many := pg.Copy("short", func(name string, row *pg.Row) { row.Texts([]string{name}, [][]byte{nil}) })
+	wantError(t, write(t, env, many, "id", "other").Err, "same columns")
 }
 
 func TestWideRows(t *testing.T) {

@@ -63,7 +63,7 @@ func (w *wire) send(ctx context.Context, conn *pgconn.PgConn) (rows int64, copie
 		message, lost := conn.ReceiveMessage(ctx)
 		if lost != nil {
 			_ = socket.SetDeadline(time.Now())
-			<-written
+			_ = <-written //nolint:staticcheck // lost says why
 			_ = conn.Close(ctx)
 			return rows, copies, lost
 		}

@@ -102,7 +102,8 @@ func (f *Fields) check(err error, value []byte, column *pgconn.FieldDescription)
 
 // asJSON returns the row as an object of texts and nulls, in chunk memory.
 func (f *Fields) asJSON() []byte {
-	out := append(f.scratch[:0], '{')
+	out := f.scratch[:0]
+	out = append(out, '{')
 	for i := 1; i < len(f.values); i++ {
 		if i > 1 {
 			out = append(out, ',')
@@ -114,8 +115,9 @@ func (f *Fields) asJSON() []byte {
 			out, _ = jsontext.AppendQuote(out, f.text(f.values[i], &f.columns[i]))
 		}
 	}
-	f.scratch = append(out, '}')
-	return step.Keep(f.ctx, f.scratch)
+	out = append(out, '}')
+	f.scratch = out
+	return step.Keep(f.ctx, out)
 }
 
 func (f *Fields) text(value []byte, column *pgconn.FieldDescription) []byte {

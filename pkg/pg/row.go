@@ -126,8 +126,7 @@ func (r *Row) TextOrNull(column string, v []byte) {
 	}
 }
 
-// Texts is TextOrNull for many columns at once, and cheaper for wide rows. It
-// reads the names from the first row only, so they must be the same in every row.
+// Texts is TextOrNull for many columns at once, and cheaper for wide rows.
 func (r *Row) Texts(columns []string, values [][]byte) {
 	switch {
 	case r.naming:
@@ -141,9 +140,14 @@ func (r *Row) Texts(columns []string, values [][]byte) {
 			r.TextOrNull(columns[i], v)
 		}
 	default:
-		buf, known, ok := r.buf, r.columns[r.next:], false
+		buf, known := r.buf, r.columns[r.next:]
 		for i, v := range values {
-			if v == nil {
+			var ok bool
+			if columns[i] != known[i].name {
+				r.next += i
+				r.unexpected(columns[i])
+				return
+			} else if v == nil {
 				buf = appendLength(buf, -1)
 			} else if buf, ok = appendPlain(buf, known[i].oid, view(v)); !ok {
 				r.mismatch = true
