@@ -74,7 +74,13 @@ func (a *app) printReport(report *repo.Report) error {
 		})
 	}
 	fmt.Fprintf(a.stdout, "\nrun %d of %s: %s after %s\n\n", report.ID, report.Job, statusWord(report.Execution), span(report.Seconds))
-	return printTable(a.stdout, "llrrrrr", rows)
+	err := printTable(a.stdout, "llrrrrr", rows)
+	for _, step := range report.Steps {
+		if m := step.Merged; m != nil {
+			fmt.Fprintf(a.stdout, "\n%s: %s new, %s changed, %s unchanged\n", step.Name, humanize.Comma(m.New), humanize.Comma(m.Changed), humanize.Comma(m.Unchanged))
+		}
+	}
+	return err
 }
 
 func statusWord(e *repo.Execution) string {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"strings"
 )
 
 // JSON is how every typed value crosses from one process to another.
@@ -37,6 +38,7 @@ type Node struct {
 	Run     func(ctx context.Context, task *Task) error
 	Options any // the step.Options, which only Run looks into
 	Tasklet bool
+	Assists bool // see Assist
 	Always  bool // run from scratch in every execution
 	AtMost  int  // partitions at once; 0 is no cap
 
@@ -45,6 +47,28 @@ type Node struct {
 
 	Output Output
 }
+
+// Assist returns a copy of a step that Windrow adds to one that the job's author
+// wrote, renamed to OWNER.NAME. Reports show it only while it runs, or if it did not complete.
+func Assist(owner string, step Ref) Ref {
+	node := *step.Node
+	node.Name, node.Assists = owner+"."+node.Name, true
+	return Ref{&node}
+}
+
+// IsAssistant reports whether a step's name is one that Assist made.
+func IsAssistant(step string) bool { return strings.Contains(step, ".") }
+
+// Merged is what an upsert made of the rows that it was given. An Output stores it
+// as JSON in the note MergedNote, and reports show it with the step.
+type Merged struct {
+	New       int64 `json:"new"`
+	Changed   int64 `json:"changed"`
+	Unchanged int64 `json:"unchanged"`
+}
+
+// MergedNote is the key of a step's Merged.
+func MergedNote(step string) string { return step + "/merged" }
 
 // Ref carries a Node inside the public step type.
 type Ref struct{ Node *Node }

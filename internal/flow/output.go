@@ -14,6 +14,7 @@ type Output interface {
 	// Admit may refuse a new instance before anything is stored.
 	Admit(ctx context.Context, env *Env, params JSON) error
 	// Stage creates empty staging areas. With none, the steps write to the targets themselves.
+	// ctx lasts for as long as this manager runs the node, for whatever must stay open.
 	Stage(ctx context.Context, env *Env, tx pgx.Tx, params JSON) ([]Stage, error)
 	// Intact reports whether stages still hold all that was committed to them.
 	Intact(ctx context.Context, env *Env, tx pgx.Tx, stages []Stage) (bool, error)

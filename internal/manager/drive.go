@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -21,11 +22,12 @@ import (
 // in memory, so another manager can take over by walking the flow from its start.
 type run struct {
 	*Manager
-	job   *flow.Job
-	queue string
-	owner *repo.Owner
-	log   *slog.Logger
-	stall time.Duration
+	job    *flow.Job
+	queue  string
+	owner  *repo.Owner
+	log    *slog.Logger
+	stall  time.Duration
+	outage atomic.Int64 // when the database was last found to be away, in Unix nanoseconds
 
 	mu      sync.Mutex
 	watches map[*watch]bool
@@ -130,6 +132,7 @@ func (r *run) retry(ctx context.Context, fn func() error) error {
 		case time.Since(started) > r.stall:
 			return r.stalled(err.Error())
 		case attempt > 2:
+			r.outage.Store(time.Now().UnixNano())
 			r.await(ctx, "database", err.Error())
 		}
 		if flow.Sleep(ctx, flow.OutageBackoff(attempt)) != nil {

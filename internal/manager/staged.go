@@ -12,24 +12,44 @@ import (
 )
 
 // runStaged stages a node's output, runs its steps, and publishes what they wrote.
+// If that fails because the staging areas were lost meanwhile, it starts over.
 func (r *run) runStaged(ctx context.Context, node *flow.Node, in scope) error {
+	const maxFreshStarts = 3
 	key := place(node)
 	defer r.Sweep(ctx)
-	published, err := r.withOutput(ctx, key, func(env *flow.Env, tx repo.Tx, stages []flow.Stage, found bool) error {
-		stages, err := r.stage(ctx, env, tx, node, key, stages, found)
-		in.staged = in.staged || len(stages) > 0
-		return err
-	})
-	if published || err != nil {
-		return err
+	ctx, release := context.WithCancel(ctx)
+	defer release()
+	var outcome error
+	for attempt := 0; ; attempt++ {
+		kept := false
+		published, err := r.withOutput(ctx, key, func(env *flow.Env, tx repo.Tx, stages []flow.Stage, found bool) (err error) {
+			if kept = found; found {
+				kept, err = node.Output.Intact(ctx, env, tx, stages)
+			}
+			if err == nil && !kept {
+				stages, err = r.stage(ctx, env, tx, node, key, stages, found)
+			}
+			in.staged = in.staged || len(stages) > 0
+			return err
+		})
+		if published || err != nil || kept && outcome != nil {
+			return worst(outcome, err)
+		}
+		outcome = r.fill(ctx, node, in, key)
+		if !handled(ctx, outcome) || attempt == maxFreshStarts {
+			return outcome
+		}
 	}
+}
+
+func (r *run) fill(ctx context.Context, node *flow.Node, in scope, key string) error {
 	if outcome := r.walk(ctx, node.Children[0], in); outcome != nil {
 		return outcome
 	}
 	if err := r.checkInputs(ctx); errors.Is(err, source.ErrChanged) {
 		return err // such as a download that was still going on
 	}
-	_, err = r.withOutput(ctx, key, func(env *flow.Env, tx repo.Tx, stages []flow.Stage, _ bool) error {
+	_, err := r.withOutput(ctx, key, func(env *flow.Env, tx repo.Tx, stages []flow.Stage, _ bool) error {
 		return r.publish(ctx, env, tx, node, key, stages)
 	})
 	return err
@@ -60,12 +80,10 @@ func (r *run) withOutput(ctx context.Context, key string, fn func(env *flow.Env,
 	return published, err
 }
 
+// stage makes new staging areas, in place of any that were found to be lost.
 func (r *run) stage(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow.Node, key string, stages []flow.Stage, found bool) ([]flow.Stage, error) {
 	if found {
-		if intact, err := node.Output.Intact(ctx, env, tx, stages); intact || err != nil {
-			return stages, err
-		}
-		r.log.WarnContext(ctx, "what this run had staged was removed or emptied; starting it over")
+		r.log.WarnContext(ctx, "what this run had staged is lost; starting it over")
 		if err := r.owner.StartOver(ctx, tx, key, stages, node.Steps()); err != nil {
 			return nil, err
 		}
@@ -88,7 +106,7 @@ func (r *run) publish(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow
 		return err
 	}
 	if !intact {
-		return flow.Hint(errors.New("what this run had staged was removed or emptied, so nothing was published"), "run the same command to start it over")
+		return flow.Hint(errors.New("what this run had staged is lost, so nothing was published"), "run the same command to start it over")
 	}
 	targets, err := node.Output.Targets(ctx, env, params)
 	if err != nil {

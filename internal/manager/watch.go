@@ -120,7 +120,8 @@ func (w *watch) look(ctx context.Context, survey repo.Survey) (ended bool, outco
 		return true, nil, nil
 	}
 	w.noteProgress(survey)
-	if survey.Lapsed {
+	// After an outage every lease has lapsed, and live workers need a moment to say so.
+	if survey.Lapsed && time.Since(time.Unix(0, w.outage.Load())) > 3*time.Second {
 		losses, err := w.owner.Reclaim(ctx, w.step)
 		for _, loss := range losses {
 			w.log.WarnContext(ctx, fmt.Sprintf("worker %s has gone silent; partition %d of %s goes back to its checkpoint", loss.Worker, loss.Number, w.node.Name))

@@ -131,7 +131,9 @@ func checkTree(root *flow.Node) error {
 	seen := map[string]bool{}
 	for node := range root.All() {
 		if node.Kind == flow.Work || node.Kind == flow.Switch {
-			problems = append(problems, checkName(node.Name))
+			if !node.Assists {
+				problems = append(problems, checkName(node.Name))
+			}
 			if seen[node.Name] {
 				problems = append(problems, fmt.Errorf("two steps are named %q", node.Name))
 			}

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,6 +22,7 @@ type StepReport struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Totals
+	*flow.Merged
 	Execution int64      `json:"execution,omitempty"` // the one that last ran it
 	Error     string     `json:"error,omitempty"`
 	StartedAt *time.Time `json:"started_at"`
@@ -57,17 +59,21 @@ func (s *Store) Report(ctx context.Context, id int64) (*Report, error) {
 		return nil, err
 	}
 	steps, err := query(ctx, s, s.pool, func(row pgx.CollectableRow) (r StepReport, err error) {
-		err = row.Scan(&r.Name, &r.Status, &r.Totals, &r.Execution, &r.Error, &r.StartedAt, &r.Seconds)
+		err = row.Scan(&r.Name, &r.Status, &r.Totals, &r.Merged, &r.Execution, &r.Error, &r.StartedAt, &r.Seconds)
 		return r, err
 	}, `
 		SELECT wanted.name, coalesce(ran.status, 'PENDING'),
 			coalesce(ran.totals, (`+totalsOf("(SELECT id FROM wr.step WHERE instance_id = $1 AND name = ran.name)")+`)),
+			(SELECT value::json FROM wr.note WHERE instance_id = $1 AND key = ran.name || $4),
 			coalesce(ran.execution_id, 0), coalesce(ran.error, ''), ran.started_at,
 			coalesce(extract(epoch FROM coalesce(ran.ended_at, clock_timestamp()) - ran.started_at)::float8, 0)
 		FROM unnest($3::text[]) WITH ORDINALITY AS wanted(name, n) LEFT JOIN LATERAL (
 			SELECT se.* FROM wr.step_execution se JOIN wr.execution e ON e.id = se.execution_id
 			WHERE e.instance_id = $1 AND e.id <= $2 AND se.name = wanted.name ORDER BY e.id DESC LIMIT 1) ran ON true
-		ORDER BY n`, e.Instance, e.ID, e.Outline)
+		ORDER BY n`, e.Instance, e.ID, e.Outline, flow.MergedNote(""))
+	steps = slices.DeleteFunc(steps, func(r StepReport) bool {
+		return flow.IsAssistant(r.Name) && (r.Status == Pending || r.Status == Completed)
+	})
 	return &Report{e, steps}, err
 }
 

@@ -152,10 +152,8 @@ func (o *Owner) Reclaim(ctx context.Context, step int64) (losses []Loss, err err
 		if err != nil {
 			return err
 		}
-		// Leases that ran out while the server was down are not the partition's fault.
-		losses, err = query(ctx, o.store, tx, pgx.RowToStructByPos[Loss], `
-			UPDATE wr.partition SET losses = losses + (pg_postmaster_start_time() < clock_timestamp() - $2::interval)::int
-			WHERE id = ANY($1) RETURNING number, worker`, ids, LeaseTime)
+		losses, err = query(ctx, o.store, tx, pgx.RowToStructByPos[Loss],
+			`UPDATE wr.partition SET losses = losses + 1 WHERE id = ANY($1) RETURNING number, worker`, ids)
 		if err != nil {
 			return err
 		}
