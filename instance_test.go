@@ -14,6 +14,8 @@ import (
 	"github.com/windrow-batch/windrow"
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
+	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/pkg/pg"
 	"github.com/windrow-batch/windrow/pkg/step"
 	"github.com/windrow-batch/windrow/pkg/windrowtest"
 )
@@ -212,5 +214,41 @@ func TestNewReportsAllProblemsTogether(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v lacks %q", err, want)
 		}
+	}
+}
+
+func TestAbandonedRunHidesNoEarlierOne(t *testing.T) {
+	t.Parallel()
+	db, tr := windrowtest.Database(t), failing(map[string]int{})
+	j := job.New("j", tr.task("a"))
+	client := windrowtest.Client(t, db, j)
+	wait(t, start(t, client, j, none{}), windrow.Completed)
+	tr.failures["a"] = 1
+	if err := client.Abandon(t.Context(), wait(t, start(t, client, j, none{}, windrow.Again()), windrow.Failed).ID); err != nil {
+		t.Fatal(err)
+	}
+	if !start(t, client, j, none{}).AlreadyCompleted {
+		t.Error("the completed run was forgotten")
+	}
+}
+
+func TestTransactionalTaskletIsNotRepeatedAfterAnAbandon(t *testing.T) {
+	t.Parallel()
+	db := numbersDatabase(t)
+	j := job.New("j", pg.Exec[none]("insert", `INSERT INTO numbers VALUES (0)`), failing(map[string]int{"b": 1}).task("b"))
+	if err := windrowtest.Client(t, db, j).Abandon(t.Context(), run(t, db, j, none{}, windrow.Failed).ID); err != nil {
+		t.Fatal(err)
+	}
+	_, err := windrowtest.Run(t, db, j, none{})
+	expectRefusal(t, err, "was abandoned")
+	expectNumbers(t, db, 1)
+}
+
+func TestStagedChunkStepCannotRunAlways(t *testing.T) {
+	t.Parallel()
+	tables := func(context.Context, *step.Env, none) ([]pg.Table, error) { return nil, nil }
+	j := job.New("j", pg.Replace(tables, partition.Each(spansOf(1), numbers(nil).With(step.Options{Always: true}))))
+	if err := j.Compile().Problem; err == nil || !strings.Contains(err.Error(), "a second time") {
+		t.Errorf("problem = %v", err)
 	}
 }

@@ -164,3 +164,33 @@ func TestStallNamesTheLockThatItWaitedFor(t *testing.T) {
 	run(t, db, j, none{}, windrow.Completed)
 	expectNumbers(t, db, 10)
 }
+
+func TestStopCutsAPartitionerShort(t *testing.T) {
+	t.Parallel()
+	held := newGate()
+	j := job.New("j", partition.Each(func(ctx context.Context, _ *step.Env, _ none) ([]none, error) { return nil, held.pass(ctx) }, held.task("a")))
+	client := windrowtest.Client(t, windrowtest.Database(t), j)
+	running := start(t, client, j, none{})
+	<-held.entered
+	if err := client.Stop(t.Context(), running.ID); err != nil {
+		t.Fatal(err)
+	}
+	wait(t, running, windrow.Stopped)
+}
+
+func TestStepCannotStopItself(t *testing.T) {
+	t.Parallel()
+	j := job.New("j", step.Task("a", func(context.Context, *step.Env, none) error { return step.ErrStopped }))
+	run(t, windrowtest.Database(t), j, none{}, windrow.Failed)
+}
+
+func TestTaskletThatKeepsMeetingAnOutageStallsAndNamesIt(t *testing.T) {
+	t.Parallel()
+	j := job.New("j", step.Task("a", func(ctx context.Context, env *step.Env, _ none) error {
+		_, err := env.DB.Exec(ctx, `DO $$ BEGIN PERFORM pg_sleep(0.1); RAISE 'in a tangle' USING ERRCODE = '40P01'; END $$`)
+		return err
+	}))
+	if report := run(t, windrowtest.Database(t), j, none{}, windrow.Failed, windrow.StallTimeout(4*time.Second)); !strings.Contains(report.Error, "in a tangle") {
+		t.Errorf("error %q", report.Error)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/messaging"
 )
 
 // command returns a command line that a person can paste, which connects as this one did.
@@ -43,15 +44,14 @@ func commandLine(words []string) string {
 		for _, secret := range secrets {
 			word = secret.pattern.ReplaceAllString(word, secret.mask)
 		}
-		if strings.HasPrefix(word, "--nats-url=") || i > 0 && words[i-1] == "--nats-url" {
-			word = natsSecret.ReplaceAllString(word, "${1}xxxxx@")
+		address, joined := strings.CutPrefix(word, "--nats-url=")
+		if (joined || i > 0 && words[i-1] == "--nats-url") && messaging.Redact(address) != address {
+			word = strings.TrimSuffix(word, address) + "nats://xxxxx@" + messaging.Redact(address)
 		}
 		line += " " + shellWord(word)
 	}
 	return line
 }
-
-var natsSecret = regexp.MustCompile(`((?:^--nats-url=|^|,)(?:\w+://)?)[^,]*@`)
 
 // needs checks for one argument, or for one and more.
 func needs(what string, more bool) cobra.PositionalArgs {

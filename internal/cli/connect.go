@@ -37,8 +37,10 @@ func (c *connection) addSlotsFlag(cmd *cobra.Command) {
 
 // check fills in what the flags leave to the environment.
 func (c *connection) check(cmd *cobra.Command) error {
-	if cmd.Flags().Changed("database-url") && c.databaseURL == "" {
-		return errors.New("--database-url is empty") // an unset variable must not send the rows elsewhere
+	for _, name := range []string{"database-url", "nats-url", "state-schema"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name) // an unset variable must not send the work elsewhere
+		}
 	}
 	if cmd.Flags().Changed("slots") && (c.slots < 1 || c.slots > 1000) {
 		return errors.New("--slots must be from 1 to 1000")

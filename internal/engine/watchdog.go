@@ -74,6 +74,7 @@ type link struct {
 	pid            uint32
 	born           time.Time
 	begun, settled atomic.Int64
+	writing        atomic.Bool
 
 	// What the last patrol saw.
 	activity int64
@@ -89,6 +90,8 @@ func (l *link) Read(b []byte) (int, error) {
 
 // Write goes in pieces, so that a long one on a slow network shows as activity.
 func (l *link) Write(b []byte) (written int, err error) {
+	l.writing.Store(true)
+	defer l.writing.Store(false)
 	for piece := range slices.Chunk(b, 1<<20) {
 		l.begun.Add(1)
 		n, err := l.Conn.Write(piece)
@@ -165,11 +168,12 @@ func (l *link) examine(ctx context.Context, probe *pgx.Conn) {
 	const backend = ` FROM pg_stat_activity a WHERE pid = $1 AND usename = session_user AND backend_start <= clock_timestamp() - $2::interval`
 	age := time.Since(l.born) * 99 / 100
 	var verdict string
-	// Behind a pooler, pids are made up and nothing can be told.
+	// Behind a pooler, pids are made up and nothing can be told. A user's COPY from a slow
+	// source, and a LISTEN, rightly have both sides waiting.
 	err := probe.QueryRow(ctx, `SELECT CASE WHEN pg_backend_pid() <> $3::bigint THEN '' ELSE coalesce((
-		SELECT CASE WHEN wait_event IN ('ClientRead', 'ClientWrite')
+		SELECT CASE WHEN wait_event IN ('ClientRead', 'ClientWrite') AND ($4 OR query !~* '^\s*(copy|listen)\s' OR strpos(query, $5) > 0)
 			THEN concat('waiting ', state_change, (SELECT bytes_processed FROM pg_stat_progress_copy c WHERE c.pid = a.pid)) ELSE '' END`+
-		backend+`), 'gone') END`, pgx.QueryExecModeSimpleProtocol, l.pid, age, probe.PgConn().PID()).Scan(&verdict)
+		backend+`), 'gone') END`, pgx.QueryExecModeSimpleProtocol, l.pid, age, probe.PgConn().PID(), l.writing.Load(), flow.ReadyCopy).Scan(&verdict)
 	if err == nil && l.strike(verdict, 2) && l.silent() {
 		_, _ = probe.Exec(ctx, `SELECT pg_terminate_backend(pid)`+backend, pgx.QueryExecModeSimpleProtocol, l.pid, age) // or else a takeover ends it
 		_ = l.Close()

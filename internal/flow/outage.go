@@ -16,6 +16,10 @@ import (
 // from the stored state, and spends nobody's retry budget.
 var ErrOutage = errors.New("outage")
 
+// ReadyCopy is a comment for a COPY statement whose data is all at hand. If the server
+// is left waiting for that data, the connection has failed.
+const ReadyCopy = "/* ready */"
+
 // FromDB marks err as an outage if it is a broken connection. It is only for
 // errors of database calls: from other code the same errors mean something else.
 func FromDB(err error) error {

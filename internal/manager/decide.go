@@ -149,6 +149,6 @@ func (l *launching) begin(ctx context.Context, r *repo.Registry, instance int64)
 	if l.launch.ID, err = r.NewExecution(ctx, instance, l.Job, l.binding, l.Settings); err != nil || l.Detach {
 		return err
 	}
-	l.launch.token, err = r.Adopt(ctx, l.launch.ID)
+	l.launch.token, err = r.Adopt(ctx, l.launch.ID, false)
 	return err
 }

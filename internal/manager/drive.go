@@ -84,7 +84,7 @@ func (r *run) runJob(ctx context.Context) error {
 	}
 	var outcome error
 	if r.job.Before != nil {
-		outcome = r.call(limited, "", func(env *flow.Env) error { return r.job.Before(limited, env) })
+		outcome = r.consult(limited, "", r.job.Before)
 	}
 	if outcome == nil {
 		outcome = r.walk(limited, r.job.Root, scope{})
@@ -114,6 +114,14 @@ func (r *run) call(ctx context.Context, step string, fn func(env *flow.Env) erro
 		}
 		return flow.Guard(func() error { return fn(env) })
 	})
+}
+
+// consult is call for code that a stop request may cut short.
+func (r *run) consult(ctx context.Context, step string, fn func(ctx context.Context, env *flow.Env) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(r.owner.Wanted, func() { cancel(cmp.Or(context.Cause(r.owner.Held), flow.ErrStopped)) })()
+	return r.call(ctx, step, func(env *flow.Env) error { return fn(ctx, env) })
 }
 
 // retry calls fn until it gets past an outage, or the run has stalled.

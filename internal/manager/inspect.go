@@ -51,11 +51,17 @@ func (w *watch) diagnose(ctx context.Context, survey repo.Survey, undelivered er
 	if err != nil {
 		return nil, err
 	}
+	setback, err := w.owner.Setback(ctx, w.step)
+	if err != nil {
+		return nil, err
+	}
 	decliners := w.decliners()
 	willing := slices.ContainsFunc(workers, func(worker repo.Worker) bool { return decliners[worker.Name] == "" })
 	switch {
 	case len(blockers) > 0:
 		w.waiting = "a lock is held by " + strings.Join(blockers, ", ")
+	case setback != "":
+		w.waiting = setback
 	case undelivered != nil:
 		w.waiting = undelivered.Error()
 	case len(workers) == 0 && survey.Running == 0:

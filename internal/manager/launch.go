@@ -149,7 +149,8 @@ func (l *launching) env(e *repo.Execution) *flow.Env {
 func (m *Manager) adopt(ctx context.Context, launch *Launch) error {
 	var token string
 	err := m.Store.Register(ctx, func(r *repo.Registry) (err error) {
-		if token, err = r.Adopt(ctx, launch.ID); err != nil || launch.binding == nil {
+		// A person who runs the command again is not a crash loop.
+		if token, err = r.Adopt(ctx, launch.ID, launch.binding != nil); err != nil || launch.binding == nil {
 			return err
 		}
 		return r.Retune(ctx, launch.ID, launch.job, *launch.binding, launch.settings)

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/messaging"
 	"github.com/windrow-batch/windrow/pkg/repo"
@@ -39,9 +41,17 @@ type Manager struct {
 	// Crew is that of the workers whom the Dispatcher reaches.
 	Crew string
 
-	// staging admits one Output at a time. Each holds a transaction while it borrows
-	// further connections, so many at once could starve the pool.
-	staging sync.Mutex
+	outputs     *semaphore.Weighted
+	outputsOnce sync.Once
+}
+
+// admitOutput lets only a few Outputs work at once. Each holds a transaction while it
+// borrows further connections, so many could starve the pool.
+func (m *Manager) admitOutput(ctx context.Context, patience time.Duration) (leave func(), ok bool) {
+	m.outputsOnce.Do(func() { m.outputs = semaphore.NewWeighted(3) })
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return func() { m.outputs.Release(1) }, m.outputs.Acquire(ctx, 1) == nil
 }
 
 // Follow returns the report of the launched execution once it has ended. It drives it if it is this

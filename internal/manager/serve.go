@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,9 +28,13 @@ func (m *Manager) Serve(ctx context.Context) error {
 	for failing := false; ctx.Err() == nil; _ = flow.Sleep(ctx, 200*time.Millisecond) {
 		unmanaged, err := m.Store.Unmanaged(ctx, jobs)
 		for _, e := range unmanaged {
-			job, unknown := m.Jobs.Find(e.Job, e.Definition)
-			if unknown != nil || checkOutline(job, e) != nil {
-				continue // it is for another build
+			job, mismatch := m.Jobs.Find(e.Job, e.Definition)
+			if mismatch == nil {
+				mismatch = checkOutline(job, e)
+			}
+			if mismatch != nil {
+				err = m.passOver(ctx, e, mismatch)
+				continue
 			}
 			launch := &Launch{ID: e.ID, job: job, settings: e.Settings}
 			if err = m.adopt(ctx, launch); err == nil {
@@ -42,6 +47,16 @@ func (m *Manager) Serve(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// passOver says, once, why a run is left for another build.
+func (m *Manager) passOver(ctx context.Context, e *repo.Execution, mismatch error) error {
+	const prefix = "a resident manager cannot take it up: "
+	if strings.HasPrefix(e.Waiting, prefix) {
+		return nil
+	}
+	m.Log.WarnContext(ctx, "run passed over", "job", e.Job, "execution", e.ID, "reason", mismatch)
+	return m.Store.Explain(ctx, e.ID, prefix+mismatch.Error())
 }
 
 func (m *Manager) serve(ctx context.Context, launch *Launch) {

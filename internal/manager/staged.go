@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/source"
@@ -67,8 +67,11 @@ func (r *run) withOutput(ctx context.Context, key string, fn func(env *flow.Env,
 		if err := r.checkStop(ctx); err != nil {
 			return err
 		}
-		r.staging.Lock()
-		defer r.staging.Unlock()
+		leave, ok := r.admitOutput(ctx, time.Second)
+		if !ok {
+			return flow.Mark(errors.New("other runs of this manager are publishing"), flow.ErrOutage)
+		}
+		defer leave()
 		return r.owner.Fenced(ctx, func(tx repo.Tx) error {
 			stages, found, err := r.owner.Staging(ctx, tx, key)
 			if err != nil {
@@ -115,10 +118,7 @@ func (r *run) publish(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow
 	if err := node.Output.Publish(ctx, env, tx, params, stages); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(stages, func(s flow.Stage) bool { return !s.Adds }) {
-		targets = nil
-	}
-	return r.owner.Spend(ctx, tx, key, targets)
+	return r.owner.Spend(ctx, tx, key, stages, targets)
 }
 
 // checkInputs returns an error if the manager can no longer read the run's inputs as they were.

@@ -13,10 +13,12 @@ import (
 
 // runStep plans a step if it has no plan, and sees its partitions through.
 func (r *run) runStep(ctx context.Context, node *flow.Node, in scope) error {
+	// Rows that are staged stay, so a chunk step that ran from scratch would double them.
+	always := (node.Always || in.always) && (node.Tasklet || !in.staged)
 	var start repo.StepStart
 	err := r.retry(ctx, func() (err error) {
 		if err = r.checkStop(ctx); err == nil {
-			start, err = r.owner.BeginStep(ctx, node.Name, node.Always || in.always)
+			start, err = r.owner.BeginStep(ctx, node.Name, always)
 		}
 		return err
 	})
@@ -54,7 +56,7 @@ func (r *run) complete(ctx context.Context, node *flow.Node, in scope, step int6
 func (r *run) plan(ctx context.Context, node *flow.Node, in scope) (step int64, err error) {
 	parts := []flow.Part{{}}
 	if node.Plan != nil {
-		err = r.call(ctx, node.Name, func(env *flow.Env) (err error) {
+		err = r.consult(ctx, node.Name, func(ctx context.Context, env *flow.Env) (err error) {
 			if env.Grid, err = r.grid(ctx); err == nil {
 				parts, err = node.Plan(ctx, env, r.owner.Execution.Params)
 			}

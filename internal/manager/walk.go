@@ -80,7 +80,7 @@ func (r *run) runSwitch(ctx context.Context, node *flow.Node, in scope) error {
 	key := "branch:" + node.Name
 	note, err := r.note(ctx, key)
 	if err == nil && note == "" {
-		err = r.call(ctx, node.Name, func(env *flow.Env) error {
+		err = r.consult(ctx, node.Name, func(ctx context.Context, env *flow.Env) error {
 			if err := r.checkStop(ctx); err != nil {
 				return err
 			}

@@ -33,6 +33,8 @@ type watch struct {
 	from       int   // the number of the first partition that is not complete
 	pulse      int64 // changes with every commit
 	progressed time.Time
+	repeats    int // attempts after the first
+	repeated   time.Time
 	inspected  time.Time
 	halted     time.Time
 	waiting    string
@@ -162,13 +164,19 @@ func (w *watch) look(ctx context.Context, survey repo.Survey) (ended bool, outco
 func (w *watch) noteProgress(survey repo.Survey) {
 	w.from = survey.Open[0].Number
 	var pulse int64
+	var repeats int
 	for _, p := range survey.Open {
 		pulse += p.ID<<20 + p.Sequence
+		repeats += max(p.Attempts-1, 0)
 	}
-	if pulse != w.pulse || w.node.Tasklet && survey.Running > 0 {
+	if repeats > w.repeats {
+		w.repeated = time.Now()
+	}
+	// A running tasklet counts as progress, unless it is for ever starting again.
+	if pulse != w.pulse || w.node.Tasklet && survey.Running > 0 && time.Since(w.repeated) > w.stall/2 {
 		w.progressed = time.Now()
 	}
-	w.pulse = pulse
+	w.pulse, w.repeats = pulse, repeats
 }
 
 // dispatch sends a request for each pending partition that has none under way.

@@ -33,9 +33,10 @@ type Runner struct {
 // says only why this worker could not see it through: see repo.ErrNotClaimable
 // and flow.ErrDeclined.
 func (r *Runner) Run(ctx, drain context.Context, execution, partition int64) error {
-	former := ""
+	var former string
+	var outage error
 	for retry := 1; ; retry++ {
-		claim, err := r.Store.Claim(ctx, execution, partition, r.Name, former)
+		claim, err := r.Store.Claim(ctx, execution, partition, r.Name, former, outage)
 		if err == nil {
 			former = claim.Token
 			err = r.work(drain, claim)
@@ -45,7 +46,7 @@ func (r *Runner) Run(ctx, drain context.Context, execution, partition int64) err
 		if !flow.IsOutage(err) && !errors.Is(err, flow.ErrClaimLost) {
 			return err
 		}
-		if retry&(retry-1) == 0 && ctx.Err() == nil { // ever more rarely
+		if outage = err; retry&(retry-1) == 0 && ctx.Err() == nil { // ever more rarely
 			r.Log.WarnContext(ctx, "interrupted; going back to the checkpoint", "execution", execution, "error", err)
 		}
 		if flow.Sleep(drain, flow.OutageBackoff(retry)) != nil {
@@ -69,6 +70,10 @@ func (r *Runner) work(drain context.Context, claim *repo.Claim) error {
 		if outcome == nil {
 			results = task.Env.Engine.TakeResults()
 		}
+	}
+
+	if errors.Is(outcome, flow.ErrStopped) && stop.Err() == nil {
+		outcome = fmt.Errorf("it returned %q, though no stop was asked for", outcome.Error()) // it would only run again
 	}
 
 	status, failure := repo.Pending, error(nil)

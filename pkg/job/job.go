@@ -141,6 +141,11 @@ func checkTree(root *flow.Node) error {
 		} else if len(node.Steps()) == 0 && (node == root || node.Kind != flow.Seq) {
 			problems = append(problems, errors.New("a flow has no steps"))
 		}
+		for inner := range node.All() {
+			if node.Kind == flow.Staged && inner.Always && !inner.Tasklet {
+				problems = append(problems, fmt.Errorf("step %q: Always would stage its rows a second time", inner.Name))
+			}
+		}
 		switch {
 		case node.Problem != nil && node.Name != "":
 			problems = append(problems, fmt.Errorf("step %q: %w", node.Name, node.Problem))

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"strings"
 	"sync"
@@ -53,7 +54,10 @@ func Connect(ctx context.Context, address, deployment string, log *slog.Logger) 
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Debug("NATS reported an error", "error", err) }),
 		nats.ReconnectHandler(func(*nats.Conn) { b.forget() }))
 	if _, malformed := errors.AsType[*url.Error](err); malformed {
-		return nil, flow.Hint(errors.New("the NATS URL cannot be read"), "write it as nats://HOST:4222") // the error would show its password
+		return nil, flow.Refuse(flow.Hint(errors.New("the NATS URL cannot be read"), "write it as nats://USER:PASSWORD@HOST:4222, with special characters percent-encoded")) // the error would show its password
+	}
+	if _, unresolved := errors.AsType[*net.OpError](err); unresolved && strings.Contains(address, "@") {
+		err = errors.New("its host cannot be reached") // a password with a comma in it is taken for a host
 	}
 	if err != nil {
 		return nil, flow.Hint(fmt.Errorf("cannot connect to NATS at %s: %w", Redact(address), err),
@@ -69,14 +73,9 @@ func Connect(ctx context.Context, address, deployment string, log *slog.Logger) 
 	return b, nil
 }
 
-// Redact returns a list of NATS URLs without their passwords and tokens.
-func Redact(address string) string {
-	servers := strings.Split(address, ",")
-	for i, server := range servers {
-		servers[i] = server[strings.LastIndex(server, "@")+1:]
-	}
-	return strings.Join(servers, ",")
-}
+// Redact returns NATS URLs without their passwords and tokens. As those may hold any
+// character, all that comes before the last one goes too.
+func Redact(address string) string { return address[strings.LastIndex(address, "@")+1:] }
 
 // Close sends what is still buffered, and disconnects.
 func (b *Bus) Close() { b.conn.Close() }

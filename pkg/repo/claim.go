@@ -37,14 +37,15 @@ var ErrNotClaimable = errors.New("the partition cannot be claimed")
 
 // Claim takes a pending partition of a running execution, under a fresh token.
 // After an outage, former is the token that this worker had: its transactions are
-// ended, and the partition is taken over from it at the stored checkpoint.
-func (s *Store) Claim(ctx context.Context, execution, partition int64, worker, former string) (*Claim, error) {
+// ended, and the partition is taken over from it at the stored checkpoint. The
+// outage is stored, for the manager to name if it goes on.
+func (s *Store) Claim(ctx context.Context, execution, partition int64, worker, former string, outage error) (*Claim, error) {
 	c := &Claim{store: s, Execution: execution, Partition: partition, Worker: worker}
 	token, claimed := newToken(), false
 	err := s.quick(ctx, func(b *batch) {
 		if former != "" {
 			b.add(evictTokens, s.Tag(""), []string{former})
-			b.release(partition, former, Pending, nil, 0, nil)
+			b.release(partition, former, Pending, outage, 0, nil)
 		}
 		scanInto(b.add(`
 			WITH claimed AS (

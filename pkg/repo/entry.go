@@ -67,7 +67,7 @@ func (e *entry) Commit(ctx context.Context, p flow.Progress) (stop bool, err err
 		}
 	}
 	err = e.tx.QueryRow(ctx, c.store.sql(`
-		UPDATE wr.partition SET sequence = sequence + 1, losses = 0, checkpoint = $4, results = coalesce($5::json, results), done = $6,
+		UPDATE wr.partition SET sequence = sequence + 1, losses = 0, error = '', checkpoint = $4, results = coalesce($5::json, results), done = $6,
 			read = read + $7, written = written + $8, filtered = filtered + $9, rejected = rejected + $10,
 			commits = commits + least($7, 1), fill_ns = fill_ns + $11, write_ns = write_ns + $12
 		WHERE id = $1 AND token = $2 AND sequence = $3
@@ -85,7 +85,9 @@ func (e *entry) Commit(ctx context.Context, p flow.Progress) (stop bool, err err
 	if err != nil {
 		return false, flow.FromDB(err)
 	}
-	c.sequence++
+	if c.sequence++; stop {
+		c.recall()
+	}
 	return stop, nil
 }
 

@@ -88,7 +88,8 @@ var ErrNotFound = errors.New("there is no such run")
 func (s *Store) executions(ctx context.Context, db querier, rest string, args ...any) ([]*Execution, error) {
 	return query(ctx, s, db, pgx.RowToAddrOfStructByPos[Execution], `
 		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.targets, l.expires_at,
-			l.token IS NULL AND e.status IN ('STARTED', 'STOPPING'), e.waiting, e.error, e.hint, e.started_at, e.ended_at,
+			l.token IS NULL AND e.ended_at IS NULL AND (e.status <> 'STARTING' OR e.started_at < clock_timestamp() - interval '5 s'),
+			 e.waiting, e.error, e.hint, e.started_at, e.ended_at,
 			extract(epoch FROM coalesce(e.ended_at, clock_timestamp()) - e.started_at)::float8
 		FROM wr.execution e JOIN wr.instance i ON i.id = e.instance_id
 		LEFT JOIN wr.lease l ON l.token = e.token AND l.expires_at > clock_timestamp() `+rest, args...)
@@ -130,6 +131,14 @@ func (s *Store) Unmanaged(ctx context.Context, queues []string) ([]*Execution, e
 	return s.executions(ctx, s.pool, `
 		WHERE e.ended_at IS NULL AND l.token IS NULL AND CASE e.definition WHEN '' THEN i.job ELSE $2 END = ANY($1) ORDER BY e.id`,
 		queues, flow.DefinedQueue)
+}
+
+// Explain stores why an execution that has no manager is not being taken up.
+func (s *Store) Explain(ctx context.Context, id int64, why string) error {
+	return s.quick(ctx, func(b *batch) {
+		b.add(`UPDATE wr.execution SET waiting = $2
+			WHERE id IN (SELECT id FROM wr.execution WHERE id = $1 AND ended_at IS NULL FOR NO KEY UPDATE SKIP LOCKED)`, id, storable(why))
+	})
 }
 
 // ExecutionStatuses returns the statuses that an execution can have.

@@ -11,7 +11,7 @@ import (
 func (r *Registry) Prune(ctx context.Context, age time.Duration) (executions int, err error) {
 	err = r.tx.QueryRow(ctx, r.tx.store.sql(`
 		WITH old AS MATERIALIZED (
-			SELECT i.id, e.id AS last, i.once AND (i.appended OR e.status = 'COMPLETED') AS remembered
+			SELECT i.id, e.id AS last, i.once AND i.appended AS remembered
 			FROM wr.instance i JOIN wr.execution e ON e.instance_id = i.id
 			WHERE NOT i.open AND NOT e.pruned AND e.ended_at < clock_timestamp() - $1::interval AND`+isLatest+`
 				AND NOT EXISTS (SELECT FROM wr.staging WHERE instance_id = i.id)),

@@ -3,6 +3,7 @@ package repo
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,14 +15,31 @@ import (
 // manager may end its own run.
 type Registry struct{ tx Tx }
 
-// Register runs fn in a Registry.
+// Register runs fn in a Registry, and again if it meets a lock or an outage. It must
+// not wait for a lock while it has the turn: the holder may be frozen, and could then
+// be evicted by nobody.
 func (s *Store) Register(ctx context.Context, fn func(r *Registry) error) error {
-	return s.transact(ctx, "register", func(tx Tx) error {
-		if err := tx.takeTurn(ctx, "windrow runs"); err != nil {
+	for retry, started := 1, time.Now(); ; retry++ {
+		var decided bool
+		err := s.transact(ctx, "register", func(tx Tx) error {
+			if err := tx.takeTurn(ctx, "windrow runs"); err != nil {
+				return err
+			}
+			if err := tx.exec(ctx, `SET LOCAL lock_timeout = '500ms'`); err != nil {
+				return err
+			}
+			err := fn(&Registry{tx})
+			decided = err == nil
+			return err
+		})
+		// A commit with no reply may have happened, and fn is not for doing twice.
+		if !flow.IsOutage(err) || decided || time.Since(started) > 6*LeaseTime {
 			return err
 		}
-		return fn(&Registry{tx: tx})
-	})
+		if err := flow.Sleep(ctx, flow.OutageBackoff(retry)); err != nil {
+			return err
+		}
+	}
 }
 
 func (r *Registry) executions(ctx context.Context, rest string, args ...any) ([]*Execution, error) {
@@ -30,6 +48,9 @@ func (r *Registry) executions(ctx context.Context, rest string, args ...any) ([]
 
 const isLatest = ` e.id = (SELECT max(id) FROM wr.execution WHERE instance_id = i.id) `
 
+// An instance that was abandoned with nothing left behind must not hide an earlier one.
+const matters = `(open OR appended)`
+
 // Execution returns one execution.
 func (r *Registry) Execution(ctx context.Context, id int64) (*Execution, error) {
 	return r.tx.store.execution(ctx, r.tx, id)
@@ -37,7 +58,7 @@ func (r *Registry) Execution(ctx context.Context, id int64) (*Execution, error) 
 
 // Latest returns the newest execution with the given identity, or nil.
 func (r *Registry) Latest(ctx context.Context, job, key string) (*Execution, error) {
-	return first(r.executions(ctx, `WHERE i.id = (SELECT max(id) FROM wr.instance WHERE job = $1 AND key = $2) AND`+isLatest, job, key))
+	return first(r.executions(ctx, `WHERE i.id = (SELECT max(id) FROM wr.instance WHERE job = $1 AND key = $2 AND `+matters+`) AND`+isLatest, job, key))
 }
 
 // LatestOf returns the newest execution of an instance.
@@ -47,7 +68,7 @@ func (r *Registry) LatestOf(ctx context.Context, instance int64) (*Execution, er
 
 // LatestAt returns the newest execution whose files were at the same locations, or nil.
 func (r *Registry) LatestAt(ctx context.Context, job, locator string) (*Execution, error) {
-	return first(r.executions(ctx, `WHERE i.id = (SELECT max(id) FROM wr.instance WHERE job = $1 AND locator = $2) AND`+isLatest, job, locator))
+	return first(r.executions(ctx, `WHERE i.id = (SELECT max(id) FROM wr.instance WHERE job = $1 AND locator = $2 AND `+matters+`) AND`+isLatest, job, locator))
 }
 
 // Unfinished returns the newest execution of each instance that has one of the
@@ -63,10 +84,12 @@ func first(found []*Execution, err error) (*Execution, error) {
 	return found[0], nil
 }
 
+// A commit that read nothing is a transactional tasklet's.
 const hasAppended = `(appended OR EXISTS (
-	SELECT FROM wr.step s JOIN wr.partition p ON p.step_id = s.id WHERE s.instance_id = i.id AND NOT staged AND written > 0))`
+	SELECT FROM wr.step s JOIN wr.partition p ON p.step_id = s.id WHERE s.instance_id = i.id AND NOT staged
+		AND (written > 0 OR sequence > 0 AND read = 0)))`
 
-// Appended reports whether an instance wrote items anywhere but to staging areas.
+// Appended reports whether an instance committed writes anywhere but to staging areas.
 func (r *Registry) Appended(ctx context.Context, instance int64) (appended bool, err error) {
 	err = r.tx.QueryRow(ctx, r.tx.store.sql(`SELECT `+hasAppended+` FROM wr.instance i WHERE id = $1`), instance).Scan(&appended)
 	return appended, err
@@ -130,21 +153,21 @@ func (r *Registry) depose(ctx context.Context, id int64) error {
 }
 
 // Adopt makes this process the manager of an execution that has none. The
-// ownership begins, with Store.Own, once the Registry has committed.
-func (r *Registry) Adopt(ctx context.Context, id int64) (token string, err error) {
+// ownership begins, with Store.Own, once the Registry has committed. forgive
+// gives partitions that have been losing their workers a fresh count.
+func (r *Registry) Adopt(ctx context.Context, id int64, forgive bool) (token string, err error) {
 	if err := r.depose(ctx, id); err != nil {
 		return "", err
 	}
 	token = newToken()
-	// Workers that went down with the manager say nothing about their partitions.
 	return token, r.tx.exec(ctx, `
 		WITH leased AS (INSERT INTO wr.lease VALUES ($2, $1, NULL, clock_timestamp() + $3)),
 		forgiven AS (
 			UPDATE wr.partition SET losses = 0 WHERE id IN (
 				SELECT p.id FROM wr.execution e JOIN wr.step s USING (instance_id) JOIN wr.partition p ON p.step_id = s.id
-				WHERE e.id = $1 AND losses > 0 FOR UPDATE OF p SKIP LOCKED))
-		UPDATE wr.execution SET token = $2, status = CASE status WHEN 'STARTING' THEN 'STARTED' ELSE status END WHERE id = $1`,
-		id, token, LeaseTime)
+				WHERE $4 AND e.id = $1 AND losses > 0 FOR UPDATE OF p SKIP LOCKED))
+		UPDATE wr.execution SET token = $2, waiting = '', status = CASE status WHEN 'STARTING' THEN 'STARTED' ELSE status END WHERE id = $1`,
+		id, token, LeaseTime, forgive)
 }
 
 // End ends an execution that has no manager, with the given outcome.

@@ -53,7 +53,7 @@ func (f *fixture) launch(job *flow.Job, key string) {
 func (f *fixture) adopt(id int64) (*Owner, error) {
 	var token string
 	err := f.store.Register(f.Context(), func(r *Registry) (err error) {
-		token, err = r.Adopt(f.Context(), id)
+		token, err = r.Adopt(f.Context(), id, false)
 		return err
 	})
 	if err != nil {
@@ -88,7 +88,7 @@ func (f *fixture) extend(token, by string) {
 }
 
 func (f *fixture) claim(former string) *Claim {
-	c := must(f.store.Claim(f.Context(), f.owner.Execution.ID, f.partition, "w", former))
+	c := must(f.store.Claim(f.Context(), f.owner.Execution.ID, f.partition, "w", former, nil))
 	f.extend(c.Token, "1 hour")
 	return c
 }
@@ -113,7 +113,7 @@ func (f *fixture) write(c *Claim, n int) error {
 func TestLivePartitionCannotBeClaimedOrReclaimed(t *testing.T) {
 	f := newFixture(t)
 	f.claim("")
-	_, err := f.store.Claim(t.Context(), f.owner.Execution.ID, f.partition, "other", "")
+	_, err := f.store.Claim(t.Context(), f.owner.Execution.ID, f.partition, "other", "", nil)
 	f.expect(err, ErrNotClaimable)
 	if losses := must(f.owner.Reclaim(t.Context(), f.step)); len(losses) != 0 {
 		t.Errorf("reclaimed %v", losses)
@@ -234,4 +234,21 @@ func TestPrintedMigrationIsWhatOpenApplies(t *testing.T) {
 	if _, err := Open(t.Context(), pool, "state"); err == nil || !strings.Contains(err.Error(), "version 999") {
 		t.Errorf("opening newer state gave %v", err)
 	}
+}
+
+func TestStopThatMeetsAFrozenManagerLetsOthersIn(t *testing.T) {
+	f := newFixture(t)
+	ctx, id := t.Context(), f.owner.Execution.ID
+	frozen := must(f.store.begin(ctx, f.owner.Token, lazily))
+	defer func() { _ = abort(ctx, frozen, nil) }()
+	f.check(f.owner.fence(ctx, Tx{f.store, frozen}))
+
+	entered, stopped := make(chan bool, 100), make(chan error)
+	go func() {
+		stopped <- f.store.Register(ctx, func(r *Registry) error { entered <- true; return r.RequestStop(ctx, id) })
+	}()
+	<-entered
+	f.extend(f.owner.Token, "-1 second")
+	must(f.adopt(id))
+	f.check(<-stopped)
 }

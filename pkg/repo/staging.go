@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -33,9 +34,17 @@ func (o *Owner) StartOver(ctx context.Context, tx Tx, key string, stages []flow.
 	return tx.removeStaging(ctx, o.instance, key, stages)
 }
 
-// Spend marks a flow's stages as published. Unfinished runs for the targets that it
+// Spend marks a flow's stages as published. Unfinished runs for targets that it
 // replaced must now never publish what they hold, so they are abandoned.
-func (o *Owner) Spend(ctx context.Context, tx Tx, key string, targets []string) error {
+func (o *Owner) Spend(ctx context.Context, tx Tx, key string, stages []flow.Stage, targets []string) error {
+	if !slices.ContainsFunc(stages, func(s flow.Stage) bool { return !s.Adds }) {
+		targets = nil
+	}
+	if slices.ContainsFunc(stages, func(s flow.Stage) bool { return s.Adds }) {
+		if err := tx.exec(ctx, `UPDATE wr.instance SET appended = true WHERE id = $1`, o.instance); err != nil {
+			return err
+		}
+	}
 	if err := tx.takeTurn(ctx, "windrow runs"); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -179,6 +180,14 @@ func (o *Owner) Failure(ctx context.Context, step int64) (failure, err error) {
 		return nil, err
 	}
 	return failures[0], nil
+}
+
+// Setback returns the outage that last interrupted one of a step's running partitions, or "".
+func (o *Owner) Setback(ctx context.Context, step int64) (string, error) {
+	setbacks, err := query(ctx, o.store, o.store.pool, pgx.RowTo[string], `
+		SELECT format('partition %s keeps being interrupted: %s', number, error) FROM wr.partition
+		WHERE step_id = $1 AND status = 'STARTED' AND attempts > 2 AND error <> '' ORDER BY number LIMIT 1`, step)
+	return strings.Join(setbacks, ""), err
 }
 
 // ErrIncomplete means that a crash of the database took back part of a step that

@@ -32,6 +32,9 @@ type Store struct {
 // Open prepares the state in schema, migrating it if need be. The Store borrows
 // pool, and keeps one connection of its own for heartbeats.
 func Open(ctx context.Context, pool *pgxpool.Pool, schema string) (*Store, error) {
+	if len(schema) > 63 || strings.HasPrefix(schema, "pg_") {
+		return nil, flow.Refuse(fmt.Errorf("%q cannot be the state schema: Postgres allows 63 bytes, and keeps the prefix pg_ for itself", schema))
+	}
 	s := &Store{pool: pool, schema: schema, prefix: tablePrefix(schema)}
 	if err := s.migrate(ctx); err != nil {
 		return nil, err

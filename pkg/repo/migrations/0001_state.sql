@@ -15,7 +15,7 @@ CREATE TABLE wr.instance (
     outline  text[] NOT NULL,              -- the names of the job's steps
     targets  text[] NOT NULL,              -- what it publishes
     once     boolean NOT NULL,             -- its job is not repeatable, so pruning keeps a record of it
-    appended boolean NOT NULL DEFAULT false, -- it was abandoned with rows left in users' tables
+    appended boolean NOT NULL DEFAULT false, -- it completed, or has left rows in users' tables
     open     boolean NOT NULL DEFAULT true -- neither completed nor abandoned
 );
 CREATE INDEX windrow_instance_key ON wr.instance (job, key, id);
@@ -96,7 +96,7 @@ CREATE TABLE wr.partition (
     rollbacks   bigint NOT NULL DEFAULT 0,
     fill_ns     bigint NOT NULL DEFAULT 0,
     write_ns    bigint NOT NULL DEFAULT 0,
-    error       text NOT NULL DEFAULT '',
+    error       text NOT NULL DEFAULT '',   -- its failure, or else the last outage since it committed
     hint        text NOT NULL DEFAULT '',
     CONSTRAINT windrow_partition_number UNIQUE (step_id, number),
     CONSTRAINT windrow_partition_counts CHECK (read = written + filtered + rejected)
