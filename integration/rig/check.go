@@ -9,6 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// StagingTables is a query for the names of the staging tables.
+const StagingTables = `SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE tablename ~ '^windrow_.*_[0-9a-f]{8}$'`
+
 // Digest sums up a table's rows, in any order. A doubled row changes it.
 func (s Site) Digest(table string) string {
 	s.t.Helper()
@@ -32,13 +35,13 @@ func (s Site) Leftovers() []string {
 	s.t.Helper()
 	state := pgx.Identifier{cmp.Or(s.StateSchema, "windrow")}.Sanitize()
 	left := Value[[]string](s, fmt.Sprintf(`SELECT ARRAY(
-		SELECT 'staging table ' || tablename FROM pg_tables WHERE tablename ~ '^windrow_.*_[0-9a-f]{8}$'
+		SELECT 'staging table ' || name FROM (%[2]s) AS staging(name)
 		UNION ALL SELECT 'staging record of ' || instance_id FROM %[1]s.windrow_staging
 		UNION ALL SELECT 'lease of run ' || execution_id FROM %[1]s.windrow_lease
 		UNION ALL SELECT 'owned partition ' || id FROM %[1]s.windrow_partition WHERE token IS NOT NULL
 		UNION ALL SELECT 'live run ' || id FROM %[1]s.windrow_execution WHERE ended_at IS NULL
 		UNION ALL SELECT 'transaction ' || application_name FROM pg_stat_activity
-			WHERE datname = current_database() AND application_name LIKE 'windrow:%%')`, state))
+			WHERE datname = current_database() AND application_name LIKE 'windrow:%%')`, state, StagingTables))
 	if s.NATS != nil {
 		for stream, messages := range s.NATS.Queued(s.t) {
 			if messages > 0 {

@@ -54,10 +54,10 @@ func (n *NATS) Start(t testing.TB) {
 // Queued returns how many messages each stream holds.
 func (n *NATS) Queued(t testing.TB) map[string]uint64 {
 	t.Helper()
-	conn, err := nats.Connect(n.URL, nats.Timeout(patience))
+	conn, err := nats.Connect(n.URL, nats.Timeout(Patience))
 	Must(t, err)
 	defer conn.Close()
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(Patience))
 	Must(t, err)
 	queued, streams := map[string]uint64{}, js.ListStreams(t.Context())
 	for stream := range streams.Info() {

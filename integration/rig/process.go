@@ -61,7 +61,7 @@ func start(t testing.TB, cmd *exec.Cmd, account *syscall.Credential) *Process {
 		_ = cmd.Process.Kill() // it may have ended
 		<-p.ended
 		if t.Failed() {
-			t.Logf("%s: %s\n%.4000s%.2000s", p, cmd.ProcessState, p.stderr.String(), p.stdout.String())
+			t.Logf("%s: %s\n%.6000s%.2000s", p, cmd.ProcessState, p.stderr.String(), p.stdout.String())
 		}
 	})
 	return p
@@ -94,6 +94,9 @@ func (p *Process) Signal(signal os.Signal) {
 	}
 }
 
+// TrySignal sends a signal, and reports whether the process was there to get it.
+func (p *Process) TrySignal(signal os.Signal) bool { return p.cmd.Process.Signal(signal) == nil }
+
 // Kill is kill -9, and waits until the process is gone.
 func (p *Process) Kill() {
 	p.t.Helper()
@@ -124,7 +127,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		p.Signal(syscall.SIGCONT)
 		p.Signal(syscall.SIGQUIT)
 		<-p.ended

@@ -19,7 +19,10 @@ type Proxy struct {
 	// Address is where it listens, on loopback.
 	Address string
 
-	t     testing.TB
+	t      testing.TB
+	target string
+	parent *Proxy // nil unless it is a door
+
 	mu    sync.Mutex
 	traps []*Trap
 }
@@ -27,9 +30,27 @@ type Proxy struct {
 // NewProxy starts a proxy for the server at target, which lasts until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
+	return (&Proxy{t: t, target: target}).open()
+}
+
+// Door starts another proxy, to which p's traps apply as well as its own. With one
+// for each process, a trap can tell whom it has caught.
+func (p *Proxy) Door() *Proxy {
+	p.t.Helper()
+	return (&Proxy{t: p.t, target: p.target, parent: p}).open()
+}
+
+func (p *Proxy) open() *Proxy {
+	p.Address = listen(p.t, p.target, p.serve)
+	return p
+}
+
+// listen accepts connections on loopback until the test ends, and pairs each with one to target.
+// Both are closed when serve returns or calls hangUp.
+func listen(t testing.TB, target string, serve func(ctx context.Context, hangUp func(), client, server net.Conn)) (address string) {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Must(t, err)
-	p := &Proxy{Address: listener.Addr().String(), t: t}
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {
@@ -37,14 +58,24 @@ func NewProxy(t testing.TB, target string) *Proxy {
 			if err != nil {
 				return
 			}
-			running.Go(func() { p.serve(t.Context(), client, target) })
+			running.Go(func() {
+				defer client.Close()
+				server, err := net.Dial("tcp", target)
+				if err != nil {
+					return
+				}
+				ctx, hangUp := context.WithCancel(t.Context())
+				defer hangUp()
+				context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
+				serve(ctx, hangUp, client, server)
+			})
 		}
 	})
 	t.Cleanup(func() {
 		Must(t, listener.Close())
 		running.Wait()
 	})
-	return p
+	return listener.Addr().String()
 }
 
 // A session is one connection through the proxy.
@@ -57,15 +88,7 @@ type session struct {
 	statements []string // those of the current transaction
 }
 
-func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
-	defer client.Close()
-	server, err := net.Dial("tcp", target)
-	if err != nil {
-		return
-	}
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
+func (p *Proxy) serve(ctx context.Context, hangUp func(), client, server net.Conn) {
 	// The first message has no type, only a length.
 	startup, err := readMessage(client, 0)
 	if err == nil {
@@ -77,10 +100,10 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
 	s := &session{proxy: p, prepared: map[string]string{}}
 	var replies sync.WaitGroup
 	replies.Go(func() {
-		_ = relay(ctx, server, client, s.fromServer) // it ends when either side hangs up
+		_ = p.relay(ctx, server, client, s.fromServer) // it ends when either side hangs up
 		hangUp()
 	})
-	if err := relay(ctx, client, server, s.fromClient); errors.Is(err, errCut) {
+	if err := p.relay(ctx, client, server, s.fromClient); errors.Is(err, errCut) {
 		hangUp()
 	} else {
 		_ = server.(*net.TCPConn).CloseWrite() //nolint:errcheck // it was dialled as one
@@ -91,7 +114,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
 var errCut = errors.New("cut by a trap")
 
 // relay copies messages. inspect may name a trap, and how much of the message goes before it.
-func relay(ctx context.Context, from io.Reader, to io.Writer, inspect func(message []byte) (*Trap, int)) error {
+func (p *Proxy) relay(ctx context.Context, from io.Reader, to io.Writer, inspect func(message []byte) (*Trap, int)) error {
 	in, out := bufio.NewReaderSize(from, 64<<10), bufio.NewWriterSize(to, 64<<10)
 	defer out.Flush()
 	for {
@@ -103,7 +126,7 @@ func relay(ctx context.Context, from io.Reader, to io.Writer, inspect func(messa
 			if _, err := out.Write(message[:before]); err != nil || out.Flush() != nil {
 				return io.ErrClosedPipe
 			}
-			trap.spring()
+			trap.spring(p)
 			select {
 			case <-trap.opened:
 			case <-ctx.Done():
@@ -162,7 +185,7 @@ func (s *session) fromClient(message []byte) (*Trap, int) {
 	if commitStatement.MatchString(sql) {
 		return s.proxy.trapFor(BeforeCommit, s.statements), 0
 	}
-	return nil, 0
+	return s.proxy.trapFor(BeforeStatement, s.statements), 0
 }
 
 func (s *session) fromServer(message []byte) (*Trap, int) {

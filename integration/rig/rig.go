@@ -22,8 +22,8 @@ import (
 	"github.com/windrow-batch/windrow/internal/pgtest"
 )
 
-// patience bounds every wait. It is there to name a hang, not to time anything.
-const patience = 90 * time.Second
+// Patience bounds every wait. It is there to name a hang, not to time anything.
+const Patience = 90 * time.Second
 
 // Root is the folder of the module. It is set by [Main].
 var Root string
@@ -45,8 +45,17 @@ func Main(m *testing.M) {
 	pgtest.Main(m)
 }
 
+// OverlayVariable may name a file for go build -overlay, to test altered programs. They are built beside it.
+const OverlayVariable = "WINDROW_RIG_OVERLAY"
+
 // binFolder is kept between runs, so that unchanged programs are not linked again.
-func binFolder() string { return filepath.Join(Root, ".cache", "rig") }
+// Each package has its own, as packages are tested at the same time.
+func binFolder() string {
+	if overlay := os.Getenv(OverlayVariable); overlay != "" {
+		return filepath.Dir(overlay)
+	}
+	return filepath.Join(Root, ".cache", "rig", filepath.Base(os.Args[0]))
+}
 
 func build() error {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
@@ -54,7 +63,8 @@ func build() error {
 		return fmt.Errorf("find the module: %w", err)
 	}
 	Root = filepath.Dir(strings.TrimSpace(string(goMod)))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", binFolder()+"/", "./cmd/manager", "./cmd/worker")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay="+os.Getenv(OverlayVariable),
+		"-o", binFolder()+"/", "./cmd/manager", "./cmd/worker", "./integration/rig/"+customProgram)
 	cmd.Dir = Root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
@@ -89,14 +99,14 @@ func Must(t testing.TB, err error) {
 // Eventually waits until check returns nil, and otherwise ends the test with its last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(Patience)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("still, after %s: %v", patience, err)
+			t.Fatalf("still, after %s: %v", Patience, err)
 		}
 		time.Sleep(pause)
 	}

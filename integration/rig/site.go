@@ -31,6 +31,8 @@ type Site struct {
 	StateSchema string
 
 	t       testing.TB
+	custom  bool
+	meddler *Meddler
 	bin     string
 	account *syscall.Credential
 }
@@ -60,6 +62,14 @@ func Distributed(t testing.TB) Site {
 	t.Helper()
 	s := New(t)
 	s.NATS = StartNATS(t)
+	return s
+}
+
+const customProgram = "custom"
+
+// Custom returns the site with a user's program, that of the package jobs, as its manager and its worker.
+func (s Site) Custom() Site {
+	s.custom = true
 	return s
 }
 
@@ -93,11 +103,19 @@ func (s Site) Proxied() (Site, *Proxy) {
 	address, err := url.Parse(s.DatabaseURL)
 	Must(s.t, err)
 	proxy := NewProxy(s.t, address.Host)
+	return s.Through(proxy), proxy
+}
+
+// Through returns the site with a proxy between it and its database.
+func (s Site) Through(proxy *Proxy) Site {
+	s.t.Helper()
+	address, err := url.Parse(s.DatabaseURL)
+	Must(s.t, err)
 	query := address.Query()
 	query.Set("sslmode", "disable")
 	address.Host, address.RawQuery = proxy.Address, query.Encode()
 	s.DatabaseURL = address.String()
-	return s, proxy
+	return s
 }
 
 // Write puts a file in the site's folder, and returns its path.
@@ -123,6 +141,12 @@ func (s Site) Worker(args ...string) *Process {
 // Start starts one of the two programs.
 func (s Site) Start(program string, args ...string) *Process {
 	s.t.Helper()
+	if s.custom {
+		if program == "worker" {
+			args = append([]string{"worker"}, args...)
+		}
+		program = customProgram
+	}
 	cmd := exec.Command(filepath.Join(s.bin, program), args...)
 	cmd.Dir = s.Dir
 	// No setting of the person who runs the tests may lead to their own data.
@@ -130,6 +154,9 @@ func (s Site) Start(program string, args ...string) *Process {
 	natsURL := ""
 	if s.NATS != nil {
 		natsURL = s.NATS.URL
+	}
+	if s.meddler != nil {
+		natsURL = s.meddler.url
 	}
 	cmd.Env = append(cmd.Env, "DATABASE_URL="+s.DatabaseURL, "NATS_URL="+natsURL, "WINDROW_STATE_SCHEMA="+s.StateSchema,
 		"WINDROW_HOME="+filepath.Join(s.Dir, "home"), "TMPDIR="+s.temp())

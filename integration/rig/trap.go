@@ -17,6 +17,14 @@ const (
 	BeforeCommit
 	// AfterCommit is when the server has committed and the client has not heard.
 	AfterCommit
+	// BeforeStatement is when the client has sent any statement but COMMIT and the server has not seen it.
+	BeforeStatement
+)
+
+// Patterns by which a trap knows the engine's transactions.
+const (
+	Chunk     = `application_name = '[^']*'; SET LOCAL synchronous_commit = off`
+	Heartbeat = `WITH renewed AS`
 )
 
 // A Trap holds the transactions that reach a point. The other connections, such as
@@ -27,7 +35,8 @@ type Trap struct {
 	statement *regexp.Regexp
 	pass      int // guarded by proxy.mu
 
-	spring func()
+	once   sync.Once
+	door   *Proxy // settled before sprung is closed
 	sprung chan struct{}
 	opened chan struct{}
 	cut    bool // settled before opened is closed
@@ -40,11 +49,27 @@ func (p *Proxy) Hold(point Point, pattern string, pass int) *Trap {
 		proxy: p, point: point, statement: regexp.MustCompile(pattern), pass: pass,
 		sprung: make(chan struct{}), opened: make(chan struct{}),
 	}
-	trap.spring = sync.OnceFunc(func() { close(trap.sprung) })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.traps = append(p.traps, trap)
 	return trap
+}
+
+func (t *Trap) spring(door *Proxy) {
+	t.once.Do(func() {
+		t.door = door
+		close(t.sprung)
+	})
+}
+
+// Caught returns the proxy or door in which the first transaction was held, or nil if none has been.
+func (t *Trap) Caught() *Proxy {
+	select {
+	case <-t.sprung:
+		return t.door
+	default:
+		return nil
+	}
 }
 
 // Sprung is closed once a transaction is held.
@@ -58,7 +83,7 @@ func (t *Trap) Await(run *Process) {
 	case <-t.sprung:
 	case <-run.ended:
 		test.Fatalf("%s ended before a transaction with %q was held", run, t.statement)
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		test.Fatalf("no transaction with %q came", t.statement)
 	}
 }
@@ -69,14 +94,23 @@ func (t *Trap) Release() { t.open(false) }
 // Cut removes the trap, and closes the connections that it held. What was held is lost.
 func (t *Trap) Cut() { t.open(true) }
 
+// BlackHole removes the trap, and leaves the connections that it held open and silent for ever.
+func (t *Trap) BlackHole() { t.remove() }
+
 func (t *Trap) open(cut bool) {
+	if t.remove() {
+		t.cut = cut
+		close(t.opened)
+	}
+}
+
+func (t *Trap) remove() (wasSet bool) {
 	p := t.proxy
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.Index(p.traps, t); i >= 0 {
-		p.traps, t.cut = slices.Delete(p.traps, i, i+1), cut
-		close(t.opened)
-	}
+	before := len(p.traps)
+	p.traps = slices.DeleteFunc(p.traps, func(other *Trap) bool { return other == t })
+	return len(p.traps) < before
 }
 
 // trapFor returns the trap that is to hold a transaction at a point, or nil.
@@ -89,6 +123,9 @@ func (p *Proxy) trapFor(point Point, statements []string) *Trap {
 				return trap
 			}
 		}
+	}
+	if p.parent != nil {
+		return p.parent.trapFor(point, statements)
 	}
 	return nil
 }
