@@ -22,6 +22,7 @@ import (
 type connection struct {
 	databaseURL, natsURL, stateSchema string
 	slots                             int
+	launcher                          launcherFlags
 }
 
 func (c *connection) addFlags(root *cobra.Command) {
@@ -48,7 +49,7 @@ func (c *connection) check(cmd *cobra.Command) error {
 	c.databaseURL = cmp.Or(c.databaseURL, os.Getenv("DATABASE_URL"))
 	c.natsURL = cmp.Or(c.natsURL, os.Getenv("NATS_URL"))
 	c.stateSchema = cmp.Or(c.stateSchema, os.Getenv("WINDROW_STATE_SCHEMA"), repo.DefaultSchema)
-	return nil
+	return c.launcher.check(cmd)
 }
 
 func (c *connection) private() bool {
@@ -108,6 +109,9 @@ func (a *app) connect(ctx context.Context) (*engine.Engine, error) {
 	e, err := a.open(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if a.launcher.launches() {
+		return e, a.startLauncher(ctx, e)
 	}
 	if a.natsURL != "" {
 		fmt.Fprintf(a.stderr, "NATS: %s\n", messaging.Redact(a.natsURL))

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+
+	"github.com/windrow-batch/windrow/internal/worker"
 )
 
 // plainHandler logs for a person who is watching one run: no times, and no
@@ -45,7 +47,12 @@ func (h *plainHandler) Handle(_ context.Context, record slog.Record) error {
 
 // logResident switches to the structured lines that suit a long-lived process.
 func (a *app) logResident() {
-	options := &slog.HandlerOptions{Level: &a.level}
+	options := &slog.HandlerOptions{Level: min(a.level.Level(), worker.LevelRoutine), ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if attr.Key == slog.LevelKey && attr.Value.Any() == worker.LevelRoutine {
+			attr.Value = slog.AnyValue(slog.LevelInfo)
+		}
+		return attr
+	}}
 	if a.json {
 		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
 	} else {

@@ -34,6 +34,7 @@ func (a *app) addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.DurationVar(&s.Timeout, "timeout", 0, "fail, resumably, after this long")
 	flags.DurationVar(&s.StallTimeout, "stall-timeout", 0, "fail, resumably, after this long with no progress (default 15m)")
 	a.addSlotsFlag(cmd)
+	a.launcher.add(cmd)
 
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if flags.Changed("max-rejects") {

@@ -55,15 +55,16 @@ type Reject struct {
 
 // Progress is what one chunk adds to its partition.
 type Progress struct {
-	Checkpoint Checkpoint
-	Counts     Counts
-	Done       int64 // how much of the part's Size is behind the checkpoint
-	Rejects    []Reject
-	MaxRejects int
-	Results    map[string]JSON
-	FillTime   time.Duration // spent reading and processing
-	WriteTime  time.Duration
-	Durable    bool // wait for the disk
+	Checkpoint  Checkpoint
+	Counts      Counts
+	Done        int64 // how much of the part's Size is behind the checkpoint
+	Rejects     []Reject
+	MaxRejects  int
+	Results     map[string]JSON
+	FillTime    time.Duration // spent reading and processing
+	ProcessTime time.Duration // the part of that spent processing, as estimated from a sample
+	WriteTime   time.Duration
+	Durable     bool // wait for the disk
 }
 
 // Ledger stores a partition's progress, for as long as its claim holds.

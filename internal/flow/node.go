@@ -120,6 +120,24 @@ func (n *Node) Step(name string) *Node {
 	return nil
 }
 
+// Shape is a tree without its code, for display.
+type Shape struct {
+	Kind     string   `json:"kind"`
+	Name     string   `json:"name,omitempty"`
+	Labels   []string `json:"labels,omitempty"`
+	Children []Shape  `json:"children,omitempty"`
+}
+
+// Shape returns the shape of n.
+func (n *Node) Shape() Shape {
+	kinds := [...]string{Work: "step", Seq: "seq", Parallel: "parallel", Switch: "switch", OnFailure: "on_failure", Recover: "recover", Staged: "staged"}
+	shape := Shape{Kind: kinds[n.Kind], Name: n.Name, Labels: n.Labels}
+	for _, child := range n.Children {
+		shape.Children = append(shape.Children, child.Shape())
+	}
+	return shape
+}
+
 // Typed adapts a function of a typed argument to the JSON that the engine holds.
 func Typed[A, R any](fn func(context.Context, *Env, A) (R, error)) func(context.Context, *Env, JSON) (R, error) {
 	return func(ctx context.Context, env *Env, raw JSON) (R, error) {

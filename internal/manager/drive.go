@@ -64,9 +64,9 @@ func (m *Manager) drive(ctx context.Context, job *flow.Job, e *repo.Execution, t
 	if err := r.retry(ctx, func() error { return r.owner.End(context.WithoutCancel(ctx), outcome) }); err != nil {
 		return errors.Join(outcome, err)
 	}
-	if outcome != nil {
+	if outcome != nil || m.Dispatcher.Capacity() > 0 {
 		if err := m.Dispatcher.Withdraw(context.WithoutCancel(ctx), r.queue, e.ID); err != nil {
-			r.log.DebugContext(ctx, "cannot withdraw requests; workers will pass over them", "error", err)
+			r.log.DebugContext(ctx, "cannot withdraw what was dispatched; workers will pass over it", "error", err)
 		}
 	}
 	return nil

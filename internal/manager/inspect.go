@@ -64,6 +64,10 @@ func (w *watch) diagnose(ctx context.Context, survey repo.Survey, undelivered er
 		w.waiting = setback
 	case undelivered != nil:
 		w.waiting = undelivered.Error()
+	case w.Dispatcher.Capacity() > 0:
+		if survey.Running == 0 && time.Since(w.progressed) > 5*time.Second {
+			w.waiting = "the workers that were launched have yet to start"
+		}
 	case len(workers) == 0 && survey.Running == 0:
 		w.waiting = fmt.Sprintf("no worker that knows the job %s is up; start one with the same database and NATS", w.job.Name)
 	case len(workers) > 0 && !willing:

@@ -27,6 +27,8 @@ type Dispatcher interface {
 	Drained(ctx context.Context, queue string) (bool, error)
 	// Withdraw takes back what is left of an execution that has ended.
 	Withdraw(ctx context.Context, queue string, execution int64) error
+	// Capacity is how many workers the Dispatcher starts at once, or 0 if it starts none.
+	Capacity() int
 	// Listen calls hear whenever a worker lets go of one of the execution's partitions.
 	Listen(execution int64, hear func(messaging.Report)) (stop func(), err error)
 }

@@ -78,6 +78,9 @@ func (r *run) grid(ctx context.Context) (int, error) {
 	if wanted := r.owner.Execution.Settings.Partitions; wanted > 0 {
 		return wanted, nil
 	}
+	if capacity := r.Dispatcher.Capacity(); capacity > 0 {
+		return capacity, nil // each partition costs a start
+	}
 	workers, err := r.crew(ctx)
 	slots := 0
 	for _, w := range workers {

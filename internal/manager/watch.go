@@ -30,14 +30,16 @@ type watch struct {
 	step int64
 	wake chan struct{}
 
-	from       int   // the number of the first partition that is not complete
-	pulse      int64 // changes with every commit
-	progressed time.Time
-	repeats    int // attempts after the first
-	repeated   time.Time
-	inspected  time.Time
-	halted     time.Time
-	waiting    string
+	from           int   // the number of the first partition that is not complete
+	pulse          int64 // changes with every commit
+	progressed     time.Time
+	repeats        int // attempts after the first
+	repeated       time.Time
+	inspected      time.Time
+	began, sampled time.Time
+	sampledPulse   int64
+	halted         time.Time
+	waiting        string
 
 	mu       sync.Mutex
 	sent     map[int64]dispatched // by partition
@@ -54,7 +56,8 @@ type dispatched struct {
 func (r *run) watch(ctx context.Context, node *flow.Node, step int64) error {
 	w := &watch{
 		run: r, node: node, step: step, wake: make(chan struct{}, 1), progressed: time.Now(), inspected: time.Now(),
-		sent: map[int64]dispatched{}, declined: map[string]string{},
+		began: time.Now(),
+		sent:  map[int64]dispatched{}, declined: map[string]string{},
 	}
 	r.mu.Lock()
 	r.watches[w] = true
@@ -71,11 +74,14 @@ func (r *run) watch(ctx context.Context, node *flow.Node, step int64) error {
 		var outcome error
 		var ended bool
 		err := r.retry(ctx, func() (err error) {
-			if survey, err = r.owner.Survey(ctx, step, w.from, cmp.Or(node.AtMost, window)); err == nil {
+			if survey, err = r.owner.Survey(ctx, step, w.from, min(cmp.Or(node.AtMost, window), cmp.Or(r.Dispatcher.Capacity(), window))); err == nil {
 				ended, outcome, err = w.look(ctx, survey)
 			}
 			return err
 		})
+		if err == nil {
+			w.sample(ctx, ended)
+		}
 		if err == nil && !ended {
 			err = w.pause(ctx, survey)
 		}
@@ -85,6 +91,15 @@ func (r *run) watch(ctx context.Context, node *flow.Node, step int64) error {
 		if err != nil || ended {
 			return cmp.Or(err, outcome)
 		}
+	}
+}
+
+// sample records the step's progress at its start and end, and between them ever more rarely.
+func (w *watch) sample(ctx context.Context, ended bool) {
+	every := min(max(time.Since(w.began)/100, time.Second), 30*time.Second)
+	if ended || w.pulse != w.sampledPulse && time.Since(w.sampled) >= every {
+		w.sampled, w.sampledPulse = time.Now(), w.pulse
+		_ = w.owner.Sample(ctx, w.node.Name, w.step) // it is only for show
 	}
 }
 

@@ -12,9 +12,17 @@ import (
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
-// grace is how long a worker that is told to leave waits for its steps to commit.
-// It is shorter than the 10 s after which Docker kills a container.
-const grace = 8 * time.Second
+// WithGrace returns the context for steps to run in. It ends a while after drain, which
+// gives them time to commit, and before the 10 s after which Docker kills a container.
+func WithGrace(drain context.Context) (context.Context, context.CancelFunc) {
+	const grace = 8 * time.Second
+	ctx, cancel := context.WithCancel(context.WithoutCancel(drain))
+	unwatch := context.AfterFunc(drain, func() {
+		_ = flow.Sleep(ctx, grace)
+		cancel()
+	})
+	return ctx, func() { unwatch(); cancel() }
+}
 
 // Resident is a worker that takes requests from NATS for as long as it lives.
 type Resident struct {
@@ -38,14 +46,13 @@ func (w *Resident) Start(ctx context.Context) (wait func(), err error) {
 	}
 	w.freed = sync.NewCond(&w.mu)
 	context.AfterFunc(ctx, func() { w.change(0) })
-	working, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	working, abandon := WithGrace(ctx)
 	var all sync.WaitGroup
 	for _, job := range jobs {
 		all.Go(func() { w.pull(working, ctx, job, &all) })
 	}
 	return func() {
 		<-ctx.Done()
-		defer time.AfterFunc(grace, abandon).Stop()
 		all.Wait()
 		abandon()
 		leave()

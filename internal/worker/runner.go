@@ -15,6 +15,10 @@ import (
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
+// LevelRoutine is for what a worker's own log should hold, and a person who watches the
+// run has no use for. It is shown as INFO.
+const LevelRoutine = slog.LevelInfo - 1
+
 // Runner runs partitions of the jobs that it knows.
 type Runner struct {
 	Name   string
@@ -62,11 +66,16 @@ func (r *Runner) work(drain context.Context, claim *repo.Claim) error {
 	defer cancel()
 	defer context.AfterFunc(drain, cancel)()
 
+	log := r.Log.With("execution", claim.Execution, "step", claim.Step, "partition", claim.Number)
 	var results map[string]flow.JSON
 	assigned, outcome := r.assignment(ctx, claim)
 	if outcome == nil {
 		task := r.task(stop, claim, assigned)
+		log = task.Env.Log
+		held := running.WithLabelValues(task.Env.Job, claim.Step)
+		held.Inc()
 		outcome = flow.Guard(func() error { return assigned.node.Run(ctx, task) })
+		held.Dec()
 		if outcome == nil {
 			results = task.Env.Engine.TakeResults()
 		}
@@ -94,7 +103,14 @@ func (r *Runner) work(drain context.Context, claim *repo.Claim) error {
 	if err := claim.Release(ctx, status, failure, results, status == repo.Completed && assigned.node.Tasklet); err != nil {
 		return err
 	}
-	r.Log.DebugContext(ctx, "released", "execution", claim.Execution, "step", claim.Step, "partition", claim.Number, "status", status, "error", failure)
+	if assigned != nil {
+		endings.WithLabelValues(assigned.execution.Job, claim.Step, string(status)).Inc()
+	}
+	if failure != nil {
+		log.Log(ctx, LevelRoutine, "partition failed", "error", failure)
+	} else {
+		log.Log(ctx, LevelRoutine, "partition released", "status", status)
+	}
 	if status == repo.Pending && errors.Is(outcome, flow.ErrDeclined) {
 		return outcome
 	}
@@ -104,7 +120,7 @@ func (r *Runner) work(drain context.Context, claim *repo.Claim) error {
 func (r *Runner) task(stop context.Context, claim *repo.Claim, a *assignment) *flow.Task {
 	e := a.execution
 	task := &flow.Task{
-		Ledger: claim, Arg: claim.Arg, Options: a.node.Options, Hooks: a.job.Hooks,
+		Ledger: meteredLedger{claim, e.Job, claim.Step}, Arg: claim.Arg, Options: a.node.Options, Hooks: a.job.Hooks,
 		Checkpoint: claim.Checkpoint, Counts: claim.Counts, Stop: stop,
 		Env: &flow.Env{
 			DB:  r.Store.Pool(),

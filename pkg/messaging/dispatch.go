@@ -82,3 +82,6 @@ func (b *Bus) Listen(execution int64, hear func(Report)) (stop func(), err error
 	}
 	return func() { _ = subscription.Unsubscribe() }, nil // it fails only if the connection is closed
 }
+
+// Capacity is 0: resident workers bring their own.
+func (*Bus) Capacity() int { return 0 }

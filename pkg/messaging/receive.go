@@ -53,3 +53,6 @@ func (b *Bus) Report(report Report) error {
 	}
 	return b.conn.Publish(b.reportSubject(report.Execution), data)
 }
+
+// Connected reports whether the server can be reached now.
+func (b *Bus) Connected() bool { return b.conn.IsConnected() }

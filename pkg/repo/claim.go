@@ -49,7 +49,8 @@ func (s *Store) Claim(ctx context.Context, execution, partition int64, worker, f
 		}
 		scanInto(b.add(`
 			WITH claimed AS (
-				UPDATE wr.partition p SET status = 'STARTED', token = $3, worker = $4, attempts = attempts + 1
+				UPDATE wr.partition p SET status = 'STARTED', token = $3, worker = $4, attempts = attempts + 1,
+					started_at = coalesce(p.started_at, clock_timestamp()), ended_at = NULL
 				FROM wr.step s, wr.execution e
 				WHERE p.id = $2 AND p.status = 'PENDING' AND s.id = p.step_id AND NOT s.halted
 					AND s.execution_id = $1 AND e.id = $1 AND e.status = 'STARTED'
@@ -91,7 +92,8 @@ func (b *batch) release(partition int64, token string, status Status, cause erro
 	// A crash that took back a chunk must not let the partition complete without it.
 	return b.add(`
 		WITH released AS (
-			UPDATE wr.partition SET status = $3, token = NULL, error = $4, hint = $5, results = coalesce($7::json, results)
+			UPDATE wr.partition SET status = $3, token = NULL, error = $4, hint = $5, results = coalesce($7::json, results),
+				ended_at = CASE WHEN $3 <> 'PENDING' THEN clock_timestamp() END
 			WHERE id = $1 AND token = $2 AND ($3 <> 'COMPLETED' OR sequence = $6) RETURNING step_id),
 		unleased AS (DELETE FROM wr.lease WHERE token = $2 AND (EXISTS (SELECT FROM released) OR $3 = 'PENDING')),
 		halted AS (UPDATE wr.step SET halted = true WHERE $3 = 'FAILED' AND id IN (SELECT step_id FROM released))

@@ -69,13 +69,13 @@ func (e *entry) Commit(ctx context.Context, p flow.Progress) (stop bool, err err
 	err = e.tx.QueryRow(ctx, c.store.sql(`
 		UPDATE wr.partition SET sequence = sequence + 1, losses = 0, error = '', checkpoint = $4, results = coalesce($5::json, results), done = $6,
 			read = read + $7, written = written + $8, filtered = filtered + $9, rejected = rejected + $10,
-			commits = commits + least($7, 1), fill_ns = fill_ns + $11, write_ns = write_ns + $12
+			commits = commits + least($7, 1), read_ns = read_ns + $11, process_ns = process_ns + $14, write_ns = write_ns + $12
 		WHERE id = $1 AND token = $2 AND sequence = $3
 		RETURNING NOT EXISTS (
 			SELECT FROM wr.step s, wr.execution e WHERE s.id = step_id AND NOT s.halted AND e.id = $13 AND e.status = 'STARTED')`),
 		c.Partition, c.Token, c.sequence, asJSON(p.Checkpoint), c.mergeResults(p.Results), p.Done,
 		p.Counts.Read, p.Counts.Written, p.Counts.Filtered, p.Counts.Rejected,
-		p.FillTime.Nanoseconds(), p.WriteTime.Nanoseconds(), c.Execution).Scan(&stop)
+		(p.FillTime - p.ProcessTime).Nanoseconds(), p.WriteTime.Nanoseconds(), c.Execution, p.ProcessTime.Nanoseconds()).Scan(&stop)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return false, flow.ErrClaimLost
 	}

@@ -63,6 +63,7 @@ type Execution struct {
 	Inputs     []flow.Input  `json:"-"`
 	Settings   flow.Settings `json:"-"`
 	Outline    []string      `json:"-"`
+	Flow       flow.Shape    `json:"-"`
 	Targets    []string      `json:"targets"`
 	// ManagedUntil is when its manager's lease lapses; nil if it has no live manager.
 	ManagedUntil *time.Time `json:"-"`
@@ -87,7 +88,7 @@ var ErrNotFound = errors.New("there is no such run")
 
 func (s *Store) executions(ctx context.Context, db querier, rest string, args ...any) ([]*Execution, error) {
 	return query(ctx, s, db, pgx.RowToAddrOfStructByPos[Execution], `
-		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.targets, l.expires_at,
+		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.flow, i.targets, l.expires_at,
 			l.token IS NULL AND e.ended_at IS NULL AND (e.status <> 'STARTING' OR e.started_at < clock_timestamp() - interval '5 s'),
 			 e.waiting, e.error, e.hint, e.started_at, e.ended_at,
 			extract(epoch FROM coalesce(e.ended_at, clock_timestamp()) - e.started_at)::float8

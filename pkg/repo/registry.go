@@ -98,9 +98,9 @@ func (r *Registry) Appended(ctx context.Context, instance int64) (appended bool,
 // NewInstance stores an instance, and returns its id.
 func (r *Registry) NewInstance(ctx context.Context, job *flow.Job, binding flow.Binding, targets []string) (id int64, err error) {
 	err = r.tx.QueryRow(ctx, r.tx.store.sql(`
-		INSERT INTO wr.instance (job, key, locator, outline, targets, once, revision)
-		VALUES ($1, $2, $3, $4, coalesce($5::text[], '{}'), $6, $7) RETURNING id`),
-		job.Name, binding.Key, binding.Locator, job.Root.Steps(), targets, !job.Repeatable, job.Revision).Scan(&id)
+		INSERT INTO wr.instance (job, key, locator, outline, targets, once, revision, flow)
+		VALUES ($1, $2, $3, $4, coalesce($5::text[], '{}'), $6, $7, $8) RETURNING id`),
+		job.Name, binding.Key, binding.Locator, job.Root.Steps(), targets, !job.Repeatable, job.Revision, asJSON(job.Root.Shape())).Scan(&id)
 	return id, err
 }
 

@@ -36,9 +36,11 @@ type Totals struct {
 	Rollbacks      int64   `json:"rollbacks"`
 	Partitions     int     `json:"partitions"`
 	PartitionsDone int     `json:"partitions_done"`
-	Progress       float64 `json:"progress"`      // from 0 to 1
-	FillSeconds    float64 `json:"fill_seconds"`  // spent reading and processing
-	WriteSeconds   float64 `json:"write_seconds"` // which overlaps with that
+	Progress       float64 `json:"progress"` // from 0 to 1
+	// These are summed over workers, and writing overlaps with the other two.
+	ReadSeconds    float64 `json:"read_seconds"`
+	ProcessSeconds float64 `json:"process_seconds"`
+	WriteSeconds   float64 `json:"write_seconds"`
 }
 
 // totalsOf is a query for the Totals of the step whose id the given SQL yields.
@@ -48,7 +50,8 @@ func totalsOf(stepID string) string {
 			'commits', sum(commits), 'rollbacks', sum(rollbacks),
 			'partitions', count(*), 'partitions_done', count(*) FILTER (WHERE status = 'COMPLETED'),
 			'progress', round(sum(CASE WHEN status = 'COMPLETED' THEN greatest(size, 1) ELSE least(done, size) END) / sum(greatest(size, 1)), 6),
-			'fill_seconds', round(sum(fill_ns) / 1e9, 3), 'write_seconds', round(sum(write_ns) / 1e9, 3))
+			'read_seconds', round(sum(read_ns) / 1e9, 3), 'process_seconds', round(sum(process_ns) / 1e9, 3),
+			'write_seconds', round(sum(write_ns) / 1e9, 3))
 		FROM wr.partition WHERE step_id = ` + stepID
 }
 

@@ -3,7 +3,6 @@ package repo
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -134,39 +133,6 @@ func (o *Owner) Survey(ctx context.Context, step int64, from, window int) (s Sur
 		}
 	}
 	return s, err
-}
-
-// maxLosses is how many owners in a row a partition may lose with no commit between.
-const maxLosses = 3
-
-// Loss is a partition whose owner's lease has lapsed.
-type Loss struct {
-	Number int
-	Worker string
-}
-
-// Reclaim frees the partitions whose lease has lapsed. One that keeps losing its
-// owner is failed, so that it cannot take down every worker in turn.
-func (o *Owner) Reclaim(ctx context.Context, step int64) (losses []Loss, err error) {
-	err = o.Fenced(ctx, func(tx Tx) error {
-		ids, err := tx.revokeAndList(ctx, `s.id = $1 AND NOT EXISTS (SELECT FROM wr.lease l WHERE l.token = p.token AND expires_at > clock_timestamp())`, step)
-		if err != nil {
-			return err
-		}
-		losses, err = query(ctx, o.store, tx, pgx.RowToStructByPos[Loss],
-			`UPDATE wr.partition SET losses = losses + 1 WHERE id = ANY($1) RETURNING number, worker`, ids)
-		if err != nil {
-			return err
-		}
-		return tx.exec(ctx, `
-			WITH failed AS (
-				UPDATE wr.partition SET status = 'FAILED', error = format($3, number, worker), hint = $4
-				WHERE id = ANY($1) AND losses >= $2 RETURNING step_id)
-			UPDATE wr.step SET halted = true WHERE id IN (SELECT step_id FROM failed)`, ids, maxLosses,
-			fmt.Sprintf("partition %%s lost its worker %d times with no progress between; the last was %%s", maxLosses),
-			"look in the workers' logs for a crash or a lack of memory, then run the same command")
-	})
-	return losses, err
 }
 
 // Failure returns the error of a step's first failed partition, or nil.

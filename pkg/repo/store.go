@@ -53,6 +53,12 @@ func (s *Store) Close() { s.heart.stop() }
 // Pool returns the pool that the Store was opened on.
 func (s *Store) Pool() *pgxpool.Pool { return s.pool }
 
+// Schema returns the name of the schema that holds the state.
+func (s *Store) Schema() string { return s.schema }
+
+// Ping checks the database on the heartbeat's connection, which no step can keep busy.
+func (s *Store) Ping(ctx context.Context) error { return s.heart.pool.Ping(ctx) }
+
 // Deployment returns the id that sets this state apart from any other.
 func (s *Store) Deployment() string { return s.deployment }
 

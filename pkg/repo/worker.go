@@ -60,3 +60,31 @@ func (s *Store) Workers(ctx context.Context) ([]Worker, error) {
 	return query(ctx, s, s.pool, pgx.RowToStructByPos[Worker],
 		`SELECT name, crew, jobs, slots, started_at FROM wr.worker WHERE expires_at > clock_timestamp() ORDER BY started_at, name`)
 }
+
+// WorkerReport is a live worker or resident manager, with what it holds.
+type WorkerReport struct {
+	Worker
+	Role  string    `json:"role"` // worker or manager
+	Holds []Holding `json:"holds"`
+}
+
+// Holding is a partition that a worker owns.
+type Holding struct {
+	Execution int64  `json:"execution"`
+	Job       string `json:"job"`
+	Step      string `json:"step"`
+	Partition int    `json:"partition"`
+	Read      int64  `json:"read"`
+}
+
+// Holdings returns the live workers and resident managers, with what each holds.
+func (s *Store) Holdings(ctx context.Context) ([]WorkerReport, error) {
+	return query(ctx, s, s.pool, pgx.RowToStructByPos[WorkerReport], `
+		SELECT name, crew, jobs, slots, started_at, CASE slots WHEN 0 THEN 'manager' ELSE 'worker' END, coalesce(held.holds, '[]')
+		FROM wr.worker w LEFT JOIN (
+			SELECT p.worker, json_agg(json_build_object('execution', l.execution_id, 'job', i.job, 'step', s.name,
+				'partition', p.number, 'read', p.read) ORDER BY p.id) AS holds
+			FROM wr.lease l JOIN wr.partition p ON p.id = l.partition_id AND p.token = l.token
+			JOIN wr.step s ON s.id = p.step_id JOIN wr.instance i ON i.id = s.instance_id GROUP BY p.worker) held ON held.worker = w.name
+		WHERE expires_at > clock_timestamp() ORDER BY started_at, name`)
+}

@@ -21,13 +21,14 @@ type chunk[O any] struct {
 	rejects  []flow.Reject
 	rawBytes int
 
-	checkpoint flow.JSON // the reader's
-	progress   int64
-	fillTime   time.Duration
-	last       bool  // the input ended
-	stopped    bool  // a stop was requested
-	err        error // the chunk cannot commit
-	afterErr   error // it committed, and then the hook failed
+	checkpoint  flow.JSON // the reader's
+	progress    int64
+	processTime time.Duration
+	fillTime    time.Duration
+	last        bool  // the input ended
+	stopped     bool  // a stop was requested
+	err         error // the chunk cannot commit
+	afterErr    error // it committed, and then the hook failed
 }
 
 // record is the place that an item came from.

@@ -49,7 +49,8 @@ func (w *committer[O]) transact(ctx context.Context, c *chunk[O]) error {
 		return err
 	}
 	progress := flow.Progress{
-		Checkpoint: flow.Checkpoint{Reader: c.checkpoint}, Done: c.progress, MaxRejects: w.opts.MaxRejects, FillTime: c.fillTime,
+		Checkpoint: flow.Checkpoint{Reader: c.checkpoint}, Done: c.progress, MaxRejects: w.opts.MaxRejects,
+		FillTime: c.fillTime, ProcessTime: min(c.processTime, c.fillTime),
 	}
 	err = flow.Guard(func() (err error) {
 		if len(c.rejects) > w.opts.MaxRejects {

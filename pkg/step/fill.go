@@ -42,6 +42,7 @@ func (o *outcome[I, O]) filtered() bool { return errors.Is(o.err, ErrFilter) && 
 func (f *filler[I, O]) fill(c *chunk[O]) error {
 	started := time.Now()
 	c.reset(f.next)
+	var watch stopwatch
 	if f.hooks.BeforeChunk != nil {
 		if err := f.hooks.BeforeChunk(c.ctx, f.env); err != nil {
 			return err
@@ -49,11 +50,13 @@ func (f *filler[I, O]) fill(c *chunk[O]) error {
 	}
 	var err error
 	if f.opts.Concurrency > 1 {
-		err = f.fillConcurrently(c)
+		err = f.fillConcurrently(c, &watch)
 	} else {
 		err = f.readChunk(c, func(o *outcome[I, O]) error {
 			if !o.unreadable {
+				watch.start()
 				f.apply(c.ctx, o)
+				watch.stop()
 			}
 			return f.settle(c, o)
 		})
@@ -68,7 +71,7 @@ func (f *filler[I, O]) fill(c *chunk[O]) error {
 	if f.located != nil {
 		c.progress = f.located.Progress()
 	}
-	c.fillTime = time.Since(started)
+	c.fillTime, c.processTime = time.Since(started), watch.total()
 	c.checkpoint, err = f.checkpoint()
 	return err
 }
@@ -191,7 +194,7 @@ var errTooMany = errors.New("too many rejects")
 
 // fillConcurrently reads in order, processes in parallel and settles in order, so
 // that the chunk is the one that a single goroutine would have made.
-func (f *filler[I, O]) fillConcurrently(c *chunk[O]) error {
+func (f *filler[I, O]) fillConcurrently(c *chunk[O], watch *stopwatch) error {
 	var (
 		outcomes []*outcome[I, O]
 		running  sync.WaitGroup
@@ -210,7 +213,9 @@ func (f *filler[I, O]) fillConcurrently(c *chunk[O]) error {
 		if o.unreadable {
 			note(o)
 		} else {
+			waiting := time.Now()
 			slots <- struct{}{}
+			watch.exact += time.Since(waiting)
 			running.Go(func() {
 				defer func() { <-slots }()
 				o.err = flow.Guard(func() error { f.apply(c.ctx, o); return o.err })
@@ -222,7 +227,9 @@ func (f *filler[I, O]) fillConcurrently(c *chunk[O]) error {
 		}
 		return nil
 	})
+	waiting := time.Now()
 	running.Wait()
+	watch.exact += time.Since(waiting)
 	for _, o := range outcomes {
 		if err := f.settle(c, o); err != nil {
 			return err

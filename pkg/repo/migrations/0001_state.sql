@@ -13,6 +13,7 @@ CREATE TABLE wr.instance (
     locator  text NOT NULL,                -- the parameters, files taken by location
     revision text NOT NULL,                -- what in its definition must not change
     outline  text[] NOT NULL,              -- the names of the job's steps
+    flow     json NOT NULL,                -- the tree that they are in, for display
     targets  text[] NOT NULL,              -- what it publishes
     once     boolean NOT NULL,             -- its job is not repeatable, so pruning keeps a record of it
     appended boolean NOT NULL DEFAULT false, -- it completed, or has left rows in users' tables
@@ -84,6 +85,7 @@ CREATE TABLE wr.partition (
     worker      text NOT NULL DEFAULT '',   -- the last owner
     attempts    integer NOT NULL DEFAULT 0,
     losses      integer NOT NULL DEFAULT 0, -- owners lost since the last commit
+    takeovers   integer NOT NULL DEFAULT 0, -- owners lost in all
     sequence    bigint NOT NULL DEFAULT 0,  -- of the checkpoint
     checkpoint  json,
     results     json,
@@ -94,10 +96,13 @@ CREATE TABLE wr.partition (
     rejected    bigint NOT NULL DEFAULT 0,
     commits     bigint NOT NULL DEFAULT 0,
     rollbacks   bigint NOT NULL DEFAULT 0,
-    fill_ns     bigint NOT NULL DEFAULT 0,
+    read_ns     bigint NOT NULL DEFAULT 0,
+    process_ns  bigint NOT NULL DEFAULT 0,
     write_ns    bigint NOT NULL DEFAULT 0,
     error       text NOT NULL DEFAULT '',   -- its failure, or else the last outage since it committed
     hint        text NOT NULL DEFAULT '',
+    started_at  timestamptz,                -- its first claim
+    ended_at    timestamptz,                -- when it completed or failed
     CONSTRAINT windrow_partition_number UNIQUE (step_id, number),
     CONSTRAINT windrow_partition_counts CHECK (read = written + filtered + rejected)
 ) WITH (fillfactor = 70);
@@ -113,6 +118,15 @@ CREATE TABLE wr.reject (
     raw      bytea NOT NULL
 );
 CREATE INDEX windrow_reject_by_step ON wr.reject (step_id);
+
+-- How far a step had come at some moments of an execution. There are none while it makes no progress.
+CREATE TABLE wr.sample (
+    execution_id bigint NOT NULL CONSTRAINT windrow_sample_execution REFERENCES wr.execution ON DELETE CASCADE,
+    step         text NOT NULL,
+    at           timestamptz NOT NULL DEFAULT clock_timestamp(),
+    read         bigint NOT NULL
+);
+CREATE INDEX windrow_sample_by_execution ON wr.sample (execution_id, at);
 
 -- Small facts that an instance must remember: branches taken, tables written to.
 CREATE TABLE wr.note (
