@@ -28,6 +28,8 @@ const scratchSettings = `
 max_connections = 500
 max_wal_size = 512MB
 fsync = off
+# A client that a test freezes while it logs in holds up every DROP DATABASE.
+authentication_timeout = 10s
 full_page_writes = off
 `
 

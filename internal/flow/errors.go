@@ -16,6 +16,8 @@ var (
 	ErrDeclined = errors.New("declined")
 	// ErrRefused means that a run was not started, because of how it was asked for.
 	ErrRefused = errors.New("refused")
+	// ErrOccupied marks an Output's objection that a job's Undo would remove: the target holds rows.
+	ErrOccupied = errors.New("occupied")
 )
 
 // marked is an error that also matches a sentinel, without saying so in its text.

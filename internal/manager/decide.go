@@ -83,7 +83,7 @@ func (l *launching) startAfresh(ctx context.Context, r *repo.Registry, last *rep
 			}
 		}
 	}
-	if l.objection != nil {
+	if l.objection != nil && !l.launch.cleared {
 		return l.objection
 	}
 	instance, err := r.NewInstance(ctx, l.Job, l.binding, l.targets)
@@ -105,7 +105,9 @@ func (l *launching) supersede(ctx context.Context, r *repo.Registry, e *repo.Exe
 	if appended && l.Job.Undo != nil {
 		var undone bool
 		undone, err = r.Undo(ctx, e.Instance, func(tx pgx.Tx) (bool, error) { return l.Job.Undo(ctx, l.env(e), tx) })
-		appended = !undone
+		if appended = !undone; undone && errors.Is(l.objection, flow.ErrOccupied) {
+			l.launch.cleared = true
+		}
 	}
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ type Launch struct {
 	settings flow.Settings
 	token    string // set while this process is to drive it
 	detached bool
+	cleared  bool // of an earlier run's rows
 }
 
 // AlreadyCompleted is the answer to a request for an instance that is complete.
