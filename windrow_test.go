@@ -3,6 +3,7 @@ package windrow_test
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +20,12 @@ import (
 	"github.com/windrow-batch/windrow/pkg/windrowtest"
 )
 
-func TestMain(m *testing.M) { windrowtest.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(asWorker) != "" {
+		windrow.WorkerMain(waiting)
+	}
+	windrowtest.Main(m)
+}
 
 type none = struct{}
 
@@ -190,7 +196,7 @@ func expectNumbers(t *testing.T, db *pgxpool.Pool, total int) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {

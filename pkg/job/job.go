@@ -5,6 +5,7 @@
 //
 //	param:"required"   it must be given
 //	param:"tuning"     it does not identify the instance, so a restart may change it
+//	                   (but not the copy of it in a plan that is already stored)
 //	default:"10"       its value when it is not given
 //	oneof:"doi,all"    the values that it may have
 //	help:"..."         shown by the jobs command
