@@ -11,12 +11,14 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/windrow-batch/windrow/internal/engine"
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/jobfile"
 	"github.com/windrow-batch/windrow/internal/manager"
 )
 
@@ -64,7 +66,7 @@ Exit codes: 0 completed, 1 failed, 2 refused before starting, 3 stopped,
 			verbs []*cobra.Command
 		}{
 			{"Run:", []*cobra.Command{a.runVerb(), a.restartVerb(), a.stopVerb(), a.abandonVerb()}},
-			{"Look:", []*cobra.Command{a.listVerb(), a.statusVerb(), a.rejectsVerb(), a.jobsVerb(), a.sqlVerb()}},
+			{"Look:", []*cobra.Command{a.listVerb(), a.statusVerb(), a.rejectsVerb(), a.jobsVerb(), a.validateVerb(), a.workersVerb(), a.sqlVerb()}},
 			{"Operate:", []*cobra.Command{a.serveVerb(), a.workerVerb(), a.dbVerb(), a.migrateVerb(), a.pruneVerb()}},
 		} {
 			root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -94,6 +96,8 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 		return a.exit(flow.Refuse(err))
 	}
 
+	a.jobs.Compile = jobfile.Compile
+
 	cobra.EnableCommandSorting = false
 	root := build(a)
 	root.AddCommand(a.versionVerb())
@@ -110,11 +114,18 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log in detail")
 	a.connection.addFlags(root)
 
-	verb, err := root.ExecuteContextC(interruptible(a.stderr))
+	ctx := interruptible(a.stderr)
+	verb, err := root.ExecuteContextC(ctx)
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		if _, begun := errors.AsType[resumable](err); !begun {
+			err = errInterrupted
+		}
+	}
 	for i := len(a.closers) - 1; i >= 0; i-- {
 		a.closers[i]()
 	}
 	if err != nil && !a.started {
+		a.json = a.json || slices.Contains(os.Args[1:], "--json") // parsing may have ended before it
 		err = flow.Refuse(flow.Hint(err, "see "+verb.CommandPath()+" --help"))
 	}
 	return a.exit(err)

@@ -12,32 +12,41 @@ import (
 
 	"github.com/windrow-batch/windrow/internal/engine"
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/jobfile"
 	"github.com/windrow-batch/windrow/internal/manager"
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
 func (a *app) runVerb() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "run JOB [name=value ...]",
-		Short: "Run a job, or resume it",
+		Use:   "run JOB|FILE.yaml [name=value ...]",
+		Short: "Run a job or a job file, or resume it",
 		Long: `Run a job. If the same job and parameters have run before and did not complete,
 the run is resumed; if they are running now, it is joined. The jobs command
-lists the jobs and their parameters.`,
-		Args: needs("the name of a job", true),
+lists the jobs and their parameters; the validate command checks a job file.`,
+		Args: needs("the name of a job, or the path of a job file", true),
 	}
 	flags := a.addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		job, err := a.jobs.Find(args[0], "")
+		job, params, err := a.findJob(args[0], args[1:])
 		if err != nil {
 			return err
-		}
-		params, err := job.Parse(nil, args[1:])
-		if err != nil {
-			return flow.Refuse(err)
 		}
 		return a.run(cmd.Context(), flags, job, params)
 	}
 	return cmd
+}
+
+func (a *app) findJob(name string, words []string) (*flow.Job, flow.JSON, error) {
+	if jobfile.IsFile(name) {
+		return jobfile.Open(name, words)
+	}
+	job, err := a.jobs.Find(name, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	params, err := job.Parse(nil, words)
+	return job, params, flow.Refuse(err)
 }
 
 func (a *app) run(ctx context.Context, flags *runFlags, job *flow.Job, params flow.JSON) error {

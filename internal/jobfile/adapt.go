@@ -1,0 +1,89 @@
+package jobfile
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// tuning is a step's own defaults for the flags of a run.
+type tuning struct {
+	Partitions  int  `json:"partitions,omitempty"   yaml:"partitions"`
+	ChunkSize   int  `json:"chunk_size,omitempty"   yaml:"chunk_size"`
+	MaxRejects  *int `json:"max_rejects,omitempty"  yaml:"max_rejects"`
+	AllowShrink bool `json:"allow_shrink,omitempty" yaml:"allow_shrink"`
+}
+
+// apply fills in the settings that no flag has given, until restore is called.
+func (t tuning) apply(env *flow.Env) (restore func()) {
+	s := &env.Engine.Settings
+	before := *s
+	s.Partitions, s.ChunkItems = cmp.Or(s.Partitions, t.Partitions), cmp.Or(s.ChunkItems, t.ChunkSize)
+	s.MaxRejects, s.AllowShrink = cmp.Or(s.MaxRejects, t.MaxRejects), s.AllowShrink || t.AllowShrink
+	return func() { *s = before }
+}
+
+// adapt makes every part of a load or an export see t. If the step is late, what it
+// needs may be made by those before it, so it is admitted only when its turn comes.
+func (t tuning) adapt(s step.Step[params], late bool) step.Step[params] {
+	s.Node = t.adaptNode(*s.Node, late)
+	return s
+}
+
+func (t tuning) adaptNode(node flow.Node, late bool) *flow.Node {
+	if plan := node.Plan; plan != nil {
+		node.Plan = func(ctx context.Context, env *flow.Env, params flow.JSON) ([]flow.Part, error) {
+			t.apply(env)
+			env.Grid = cmp.Or(env.Engine.Settings.Partitions, env.Grid)
+			return plan(ctx, env, params)
+		}
+	}
+	if run := node.Run; run != nil {
+		node.Run = func(ctx context.Context, task *flow.Task) error {
+			t.apply(task.Env)
+			return run(ctx, task)
+		}
+	}
+	if node.Output != nil {
+		node.Output = adapted{node.Output, t, late}
+	}
+	children := node.Children
+	node.Children = nil
+	for _, child := range children {
+		node.Children = append(node.Children, t.adaptNode(*child, late))
+	}
+	return &node
+}
+
+type adapted struct {
+	flow.Output
+	tuning tuning
+	late   bool
+}
+
+func (a adapted) Admit(ctx context.Context, env *flow.Env, params flow.JSON) error {
+	if a.late {
+		return nil
+	}
+	defer a.tuning.apply(env)() // every step is admitted with the same env
+	return a.Output.Admit(ctx, env, params)
+}
+
+func (a adapted) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON) ([]flow.Stage, error) {
+	a.tuning.apply(env)
+	if a.late {
+		if err := a.Output.Admit(ctx, env, params); err != nil {
+			return nil, err
+		}
+	}
+	return a.Output.Stage(ctx, env, tx, params)
+}
+
+func (a adapted) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON, stages []flow.Stage) error {
+	a.tuning.apply(env)
+	return a.Output.Publish(ctx, env, tx, params, stages)
+}

@@ -1,0 +1,114 @@
+package jobfile
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/export"
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/job"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// Compile makes the job of a stored definition. It suits flow.Catalog.
+func Compile(stored string) (*flow.Job, error) {
+	d, err := flow.Decode[definition](flow.JSON(stored))
+	if err != nil {
+		return nil, flow.Hint(fmt.Errorf("read the run's definition: %w", err), "use the version of Windrow that began the run")
+	}
+	compiled := job.New(d.Job, new(compiler).sequence(d.Steps, false)...).
+		With(job.Options{Repeatable: d.Repeatable, Hooks: step.Hooks{BeforeJob: d.begin}}).Compile()
+	compiled.Definition, compiled.Bind, compiled.Parse, compiled.Undo = stored, bind, keepParams, d.undo
+	if compiled.Revision, err = d.revision(); err != nil {
+		return nil, err
+	}
+	return compiled, compiled.Problem
+}
+
+// compiler numbers the load steps as it meets them.
+type compiler struct{ loads int }
+
+// sequence compiles steps that run in order. late says that others have run before them.
+func (c *compiler) sequence(steps []stepDefinition, late bool) []step.Step[params] {
+	compiled := make([]step.Step[params], len(steps))
+	for i, s := range steps {
+		compiled[i] = c.step(s, late || i > 0)
+	}
+	return compiled
+}
+
+func (c *compiler) step(s stepDefinition, late bool) step.Step[params] {
+	switch {
+	case s.Steps != nil:
+		return job.Seq(c.sequence(s.Steps, late)...)
+	case s.Parallel != nil:
+		branches := make([]step.Step[params], len(s.Parallel))
+		for i, branch := range s.Parallel {
+			branches[i] = c.step(branch, late)
+		}
+		return job.Parallel(branches...)
+	case s.Load != nil:
+		n, spec := c.loads, *s.Load
+		c.loads, spec.Late = c.loads+1, late // it puts off what it must by itself
+		return s.adapt(loadStep(s.Name, spec, func(p params) []file.Input { return p.share(n) }), false)
+	case s.Export != nil:
+		return s.adapt(export.Step[params](s.Name, *s.Export), late)
+	default:
+		return sqlStep(s.Name, s.SQL)
+	}
+}
+
+// loadsNote holds the digest of an instance's load steps and their tables.
+const loadsNote = "load steps"
+
+func (d definition) loads() string {
+	var words []string
+	for s := range leaves(d.Steps) {
+		if s.Load != nil {
+			words = append(words, s.Name, s.Load.Table)
+		}
+	}
+	return digest(words)
+}
+
+func (d definition) begin(ctx context.Context, env *step.Env) error {
+	for s := range leaves(d.Steps) {
+		if s.SQL != nil {
+			if err := checkUnedited(ctx, env, s); err != nil {
+				return err
+			}
+		}
+	}
+	return flow.FromDB(pgx.BeginFunc(ctx, env.DB, func(tx pgx.Tx) error { return env.Engine.SetNote(ctx, tx, loadsNote, d.loads()) }))
+}
+
+// undo takes back all that an unfinished instance loaded, or nothing. That instance may
+// have had another definition, so what it did is read from its notes.
+func (d definition) undo(ctx context.Context, env *flow.Env, tx pgx.Tx) (bool, error) {
+	if changed, err := env.Engine.Note(ctx, changedNote); changed != "" || err != nil {
+		return false, err
+	}
+	if loads, err := env.Engine.Note(ctx, loadsNote); loads != d.loads() || err != nil {
+		return false, err
+	}
+	attempt, err := tx.Begin(ctx)
+	if err != nil {
+		return false, err
+	}
+	for s := range leaves(d.Steps) {
+		if s.Load == nil {
+			continue
+		}
+		undone, err := undoLoad(ctx, env, attempt, s)
+		if err != nil {
+			return false, err
+		}
+		if !undone {
+			return false, attempt.Rollback(ctx)
+		}
+	}
+	return true, attempt.Commit(ctx)
+}

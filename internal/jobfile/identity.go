@@ -1,0 +1,91 @@
+package jobfile
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/job"
+)
+
+// params are the parameters of every defined job.
+type params struct {
+	Values []string     `json:"values,omitempty"`
+	Files  []file.Input `json:"files,omitempty"`
+	Shares []int        `json:"shares,omitempty"` // how many of the files each load step has, in order
+}
+
+// plain checks and binds params as those of any Go job.
+var plain = job.New[params]("plain").Compile()
+
+func (d definition) params() params {
+	p := params{Values: d.Values}
+	for s := range leaves(d.Steps) {
+		if s.Load == nil {
+			continue
+		}
+		for _, pattern := range s.Files {
+			p.Files = append(p.Files, file.Input{Location: pattern})
+		}
+		p.Shares = append(p.Shares, len(s.Files))
+	}
+	return p
+}
+
+// share returns the files of the nth load step.
+func (p params) share(n int) []file.Input {
+	files := p.Files
+	for _, count := range p.Shares[:n] {
+		files = files[count:]
+	}
+	return slices.Clone(files[:p.Shares[n]])
+}
+
+// checkStorable refuses name=value words that hold a password, or are not UTF-8.
+func checkStorable(words []string) error {
+	_, err := plain.Encode(params{Values: words})
+	return flow.Refuse(err)
+}
+
+// bind expands each load step's patterns on their own, since two steps may read one file.
+func bind(ctx context.Context, source flow.Source, raw flow.JSON) (all flow.Binding, err error) {
+	given, err := flow.Decode[params](raw)
+	if err != nil {
+		return all, err
+	}
+	parts, bound := []params{{Values: given.Values}}, params{Values: given.Values}
+	for n := range given.Shares {
+		parts = append(parts, params{Files: given.share(n)})
+	}
+	for i, part := range parts {
+		encoded, err := plain.Encode(part)
+		if err != nil {
+			return all, err
+		}
+		one, err := plain.Bind(ctx, source, encoded)
+		if err != nil {
+			return all, err
+		}
+		all.Key, all.Locator = digest([]string{all.Key, one.Key}), digest([]string{all.Locator, one.Locator})
+		for _, in := range one.Inputs {
+			all.Inputs, bound.Files = append(all.Inputs, in), append(bound.Files, file.Input(in))
+		}
+		if i > 0 {
+			bound.Shares = append(bound.Shares, len(one.Inputs))
+		}
+	}
+	all.Params, err = json.Marshal(bound)
+	return all, err
+}
+
+// keepParams is Job.Parse for a restart, whose definition already holds its values.
+func keepParams(stored flow.JSON, words []string) (flow.JSON, error) {
+	if len(words) > 0 {
+		return nil, flow.Hint(errors.New("every parameter of this job identifies its run, so a restart can change none"),
+			"start a new run with the command that began this one")
+	}
+	return stored, nil
+}
