@@ -1,0 +1,168 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	strict "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/manager"
+	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+// restartBody is the parameters and the flags of a run.
+type restartBody struct {
+	Params         map[string]jsontext.Value `json:"params"`
+	MaxRejects     *int                      `json:"max_rejects"`
+	Partitions     *int                      `json:"partitions"`
+	ChunkSize      *int                      `json:"chunk_size"`
+	MaxRecordBytes *int                      `json:"max_record_bytes"`
+	AllowShrink    bool                      `json:"allow_shrink"`
+	Timeout        string                    `json:"timeout"`
+	StallTimeout   string                    `json:"stall_timeout"`
+}
+
+type launchBody struct {
+	Job   string `json:"job"`
+	Again bool   `json:"again"`
+	restartBody
+}
+
+// read returns the parameters as the words of a command line, and the request for a detached run.
+func (b restartBody) read() (words []string, _ manager.Request, _ error) {
+	var mistakes []error
+	within := func(name string, value *int, least, most int) int {
+		if value == nil {
+			return 0
+		}
+		if *value < least || *value > most {
+			mistakes = append(mistakes, fmt.Errorf("%s must be from %d to %d", name, least, most))
+		}
+		return *value
+	}
+	duration := func(name, text string) time.Duration {
+		span, err := time.ParseDuration(text)
+		if text != "" && (err != nil || span < 0) {
+			mistakes = append(mistakes, fmt.Errorf("%s must be a duration, such as 90s or 2h", name))
+		}
+		return span
+	}
+	within("max_rejects", b.MaxRejects, 0, math.MaxInt)
+	settings := flow.Settings{
+		MaxRejects: b.MaxRejects, AllowShrink: b.AllowShrink,
+		Partitions:     within("partitions", b.Partitions, 1, partition.Max),
+		ChunkItems:     within("chunk_size", b.ChunkSize, 1, math.MaxInt32),
+		MaxRecordBytes: within("max_record_bytes", b.MaxRecordBytes, 1, 1<<30-1),
+		Timeout:        duration("timeout", b.Timeout),
+		StallTimeout:   duration("stall_timeout", b.StallTimeout),
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.Params)) {
+		var values []jsontext.Value
+		if b.Params[name].Kind() != '[' || strict.Unmarshal(b.Params[name], &values) != nil {
+			values = []jsontext.Value{b.Params[name]}
+		}
+		for _, value := range values {
+			text := string(value) // a number keeps its digits
+			switch value.Kind() {
+			case '"':
+				mistakes = append(mistakes, strict.Unmarshal(value, &text))
+			case '{', '[', 'n':
+				mistakes = append(mistakes, fmt.Errorf("parameter %q must be a string, a number, a boolean or a list of them", name))
+			}
+			words = append(words, name+"="+text)
+		}
+	}
+	if err := errors.Join(mistakes...); err != nil {
+		return nil, manager.Request{}, answered{err, http.StatusBadRequest}
+	}
+	return words, manager.Request{Settings: settings, Detach: true}, nil
+}
+
+func (s *server) launch(w http.ResponseWriter, r *http.Request) error {
+	body, err := decode[launchBody](w, r)
+	if err != nil {
+		return err
+	}
+	words, request, err := body.read()
+	if err != nil {
+		return err
+	}
+	if body.Job == "" {
+		return refusal(http.StatusBadRequest, "the body names no job", `send {"job": NAME, "params": {...}}; `+apiRoot+"/jobs lists the jobs")
+	}
+	job, err := s.Manager.Jobs.Find(body.Job, "")
+	if err == nil {
+		request.Params, err = job.Parse(nil, words)
+	}
+	if err != nil {
+		return answered{err, http.StatusBadRequest}
+	}
+	request.Job, request.Again = confineOutputs(job, s.Allowed), body.Again
+	launch, err := s.confinedManager(nil).Submit(r.Context(), request)
+	if err != nil {
+		return refusedAs(http.StatusBadRequest, err)
+	}
+	return s.answerChange(w, r, http.StatusAccepted, "run requested", launch.ID)
+}
+
+func (s *server) restart(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
+	body, err := decode[restartBody](w, r)
+	if err != nil {
+		return err
+	}
+	words, request, err := body.read()
+	if err != nil {
+		return err
+	}
+	launch, err := s.confinedManager(run.Inputs).Restart(r.Context(), run.ID, words, request)
+	if err != nil {
+		return refusedAs(http.StatusConflict, err)
+	}
+	return s.answerChange(w, r, http.StatusAccepted, "restart requested", launch.ID)
+}
+
+func (s *server) stop(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
+	if err := s.Manager.Stop(r.Context(), run.ID); err != nil {
+		return refusedAs(http.StatusConflict, err)
+	}
+	return s.answerChange(w, r, http.StatusAccepted, "stop requested", run.ID)
+}
+
+func (s *server) abandon(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
+	if err := s.Manager.Abandon(r.Context(), run.ID); err != nil {
+		return refusedAs(http.StatusConflict, err)
+	}
+	return s.answerChange(w, r, http.StatusOK, "run abandoned", run.ID)
+}
+
+// answerChange logs who changed a run, and answers with its report.
+func (s *server) answerChange(w http.ResponseWriter, r *http.Request, status int, event string, id int64) error {
+	report, err := s.report(r.Context(), id)
+	if err != nil {
+		return err
+	}
+	s.Manager.Log.InfoContext(r.Context(), event, "job", report.Job, "execution", id, "client", r.RemoteAddr)
+	w.Header().Set("Location", fmt.Sprintf("%s/executions/%d", apiRoot, id))
+	return reply(w, status, report)
+}
+
+func (s *server) report(ctx context.Context, id int64) (*repo.Report, error) {
+	report, err := s.Manager.Store.Report(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	redactRuns(report.Execution)
+	for i, step := range report.Steps {
+		report.Steps[i].Error = redact(step.Error)
+	}
+	return report, nil
+}

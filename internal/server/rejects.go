@@ -1,0 +1,117 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/manager"
+	"github.com/windrow-batch/windrow/pkg/repo"
+)
+
+const (
+	listedRawBytes = 4 << 10
+	// Line numbers cost a read of the input up to the reject, so they get only this long.
+	linePatience = 2 * time.Second
+)
+
+// listedReject is a reject whose Raw is at most the first listedRawBytes.
+type listedReject struct {
+	ID int64 `json:"id"`
+	manager.Reject
+	RawSize int  `json:"raw_size"`
+	Cut     bool `json:"cut"`
+}
+
+func (s *server) rejects(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
+	q := queryOf(r)
+	after, limit := q.number("after", 0, 1, math.MaxInt64), q.limit()
+	if err := q.done(); err != nil {
+		return err
+	}
+	stored, err := s.Manager.Store.Rejects(r.Context(), run.Instance, after, limit+1, listedRawBytes)
+	if err != nil {
+		return err
+	}
+	stored, next := page(stored, limit, func(reject repo.StoredReject) int64 { return reject.ID })
+	lines := s.lines(r.Context(), run, stored)
+	listed := make([]listedReject, len(stored))
+	for i, reject := range stored {
+		cut := len(reject.Raw) < reject.Size
+		if cut {
+			reject.Raw = wholeRunes(reject.Raw)
+		}
+		shown := manager.Reject{
+			Step: reject.Step, Place: reject.Place(lines[i]), Input: reject.Input, Line: lines[i], Unit: reject.Unit,
+			Position: reject.Position, Phase: reject.Phase, Reason: redact(reject.Reason), Raw: string(reject.Raw),
+		}
+		if !utf8.Valid(reject.Raw) {
+			shown.RawBase64 = reject.Raw
+		}
+		listed[i] = listedReject{reject.ID, shown, reject.Size, cut}
+	}
+	return reply(w, http.StatusOK, struct {
+		ID      int64          `json:"id"`
+		Rejects []listedReject `json:"rejects"`
+		Next    *int64         `json:"next"`
+	}{run.ID, listed, next})
+}
+
+// lines returns the line of each reject, or 0 where that is not known in time.
+func (s *server) lines(ctx context.Context, run *repo.Execution, rejects []repo.StoredReject) []int64 {
+	ctx, cancel := context.WithTimeout(ctx, linePatience)
+	defer cancel()
+	lines := make([]int64, len(rejects))
+	for _, in := range run.Inputs {
+		within := func(r repo.StoredReject) bool { return r.Input == in.Location && r.Unit == flow.UnitByte }
+		var offsets []int64
+		for _, reject := range rejects {
+			if within(reject) {
+				offsets = append(offsets, reject.Position)
+			}
+		}
+		if offsets == nil {
+			continue
+		}
+		slices.Sort(offsets)
+		found, err := s.Manager.Source.Lines(ctx, in, offsets)
+		for i, reject := range rejects {
+			if err == nil && within(reject) {
+				lines[i] = found[slices.Index(offsets, reject.Position)]
+			}
+		}
+	}
+	return lines
+}
+
+// wholeRunes drops a character that a cut has split, which would make good text look like bytes.
+func wholeRunes(text []byte) []byte {
+	for end := len(text); end > max(len(text)-utf8.UTFMax, 0); end-- {
+		if utf8.Valid(text[:end]) {
+			return text[:end]
+		}
+	}
+	return text
+}
+
+// rejectBytes sends a record as a download, so that no browser renders it.
+func (s *server) rejectBytes(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
+	id, err := strconv.ParseInt(r.PathValue("reject"), 10, 64)
+	if err != nil {
+		return badRequest("%q is not the id of a reject", r.PathValue("reject"))
+	}
+	raw, err := s.Manager.Store.RejectBytes(r.Context(), run.Instance, id)
+	if err != nil {
+		return refusedAs(http.StatusNotFound, err)
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="reject-%d.txt"`, id))
+	_, _ = w.Write(raw) // there is no one left to tell of a failure
+	return nil
+}
