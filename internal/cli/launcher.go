@@ -26,6 +26,8 @@ type launcherFlags struct {
 	command, logDir string
 	args, env       []string
 	cleanEnv        bool
+
+	kubernetes kubernetesFlags
 }
 
 func (l *launcherFlags) add(cmd *cobra.Command) {
@@ -37,6 +39,7 @@ func (l *launcherFlags) add(cmd *cobra.Command) {
 	flags.StringArrayVar(&l.env, "worker-env", nil, "process: set `NAME=VALUE` for each worker, or pass on NAME; repeatable")
 	flags.BoolVar(&l.cleanEnv, "worker-clean-env", false, "process: pass on no variables but those and the database's")
 	flags.StringVar(&l.logDir, "worker-log-dir", "", "process: the `folder` for the workers' logs; by default logs under WINDROW_HOME")
+	l.kubernetes.add(flags)
 }
 
 func (l *launcherFlags) launches() bool { return l.kind != "" && l.kind != "nats" }
@@ -67,6 +70,8 @@ func (a *app) startLauncher(ctx context.Context, e *engine.Engine) (err error) {
 		platform, err = a.processes(e.Store.Pool().Config().ConnString())
 	} else if a.private() {
 		err = flow.Hint(errors.New("Pods cannot reach the private Postgres"), "name the database with --database-url or DATABASE_URL") //nolint:staticcheck // a proper noun
+	} else {
+		platform, err = a.launcher.kubernetes.platform(e.Store.Deployment(), a.log)
 	}
 	if err == nil {
 		e.Launch(ctx, platform, a.launcher.maxWorkers)
