@@ -57,6 +57,9 @@ func (o Output) layOut(spools []extent) ([]layout, error) {
 			return nil, err
 		}
 	}
+	if len(files) == 0 && o.EvenIfEmpty {
+		files = []layout{{}}
+	}
 	names, err := o.names(len(files))
 	for i, name := range names {
 		if files[i].Name = name; o.Footer != nil {

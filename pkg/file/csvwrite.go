@@ -34,23 +34,27 @@ func (e CSVEncoder) AppendHeader(dst []byte, names []string) []byte {
 
 // AppendRow appends one row and its line end. A nil value is NULL.
 func (e CSVEncoder) AppendRow(dst []byte, values [][]byte) []byte {
-	delimiter, special := e.delimiter(), uint8(alwaysQuoted)
-	if e.Spreadsheet || len(values) == 1 {
-		special |= mayDelimit
-	}
 	for i, value := range values {
 		if i > 0 {
-			dst = append(dst, delimiter)
+			dst = append(dst, e.delimiter())
 		}
-		switch formula := e.Spreadsheet && isFormula(value); {
-		case value == nil:
-		case formula || needsQuotes(value, delimiter, special):
-			dst = appendQuotedField(dst, value, formula)
-		default:
-			dst = append(dst, value...)
-		}
+		dst = e.AppendField(dst, value, len(values))
 	}
 	return e.appendLineEnd(dst)
+}
+
+// AppendField appends one value of a row that has so many columns, for a caller
+// that writes the delimiters itself.
+func (e CSVEncoder) AppendField(dst, value []byte, columns int) []byte {
+	special := uint8(alwaysQuoted)
+	if e.Spreadsheet || columns == 1 {
+		special |= mayDelimit
+	}
+	formula := e.Spreadsheet && isFormula(value)
+	if formula || value != nil && needsQuotes(value, e.delimiter(), special) {
+		return appendQuotedField(dst, value, formula)
+	}
+	return append(dst, value...)
 }
 
 func (e CSVEncoder) delimiter() byte { return cmp.Or(e.Delimiter, ',') }

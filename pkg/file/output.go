@@ -36,6 +36,8 @@ type Output struct {
 	// Both are written as they are, so they need their own line ends.
 	Header string
 	Footer func(items int64) string
+	// EvenIfEmpty makes one file, of Header and Footer alone, when there are no items.
+	EvenIfEmpty bool
 
 	// Manifest has a [Manifest] written, after all the files, to Path + ".manifest.json".
 	Manifest bool

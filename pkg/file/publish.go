@@ -19,8 +19,8 @@ import (
 
 // Publish runs steps, and then makes files of all that their [Rolling] writers
 // were given, in the order of the steps and of their plans. No file shows before
-// it is whole, none shows if a step fails, and none is made without an item to
-// hold. A run that crashed and resumed leaves the same bytes as any other.
+// it is whole, none shows if a step fails, and by default none is made without an
+// item to hold. A run that crashed and resumed leaves the same bytes as any other.
 //
 // Items wait uncompressed in a hidden folder beside the files, so for a moment
 // the disk holds them twice.

@@ -91,7 +91,7 @@ func (e holdingEntry) Commit(ctx context.Context, p flow.Progress) (stop bool, e
 	}
 	// An empty commit still passes the fence, shows progress and learns of a stop.
 	stop, err = e.Entry.Commit(ctx, flow.Progress{
-		Done: p.Done, MaxRejects: p.MaxRejects, Results: p.Results, FillTime: p.FillTime, WriteTime: p.WriteTime,
+		Done: p.Done, MaxRejects: p.MaxRejects, Results: p.Results, FillTime: p.FillTime, ProcessTime: p.ProcessTime, WriteTime: p.WriteTime,
 	})
 	if err != nil {
 		return false, err

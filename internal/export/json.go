@@ -1,0 +1,151 @@
+package export
+
+import (
+	"bytes"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// jsonField writes a column much as row_to_json does, except where that would lose something.
+func jsonField(c column) field {
+	f := field{label: string(appendString(nil, []byte(c.Name))) + ":", null: "null"}
+	plain := printers[c.OID]
+	switch {
+	case isJSON(c.OID):
+		f.print, f.omit = appendOneLine, true // null is a value of these types
+	case c.OID == pgtype.TimestampOID:
+		f.print = quoted(timestamps('T', ""))
+	case c.OID == pgtype.TimestamptzOID:
+		f.print = quoted(timestamps('T', "+00:00"))
+	case c.OID == pgtype.Int2OID, c.OID == pgtype.Int4OID, c.OID == pgtype.Int8OID:
+		f.print = plain
+	case isNumber(c.OID):
+		f.print = numbers(plain)
+	case plain != nil:
+		f.print = quoted(plain)
+	case c.Element != 0 && !isJSON(c.Element):
+		f.print = arrays(fromText(c.Element))
+	default:
+		f.print = fromText(c.OID)
+	}
+	return f
+}
+
+func isJSON(oid uint32) bool { return oid == pgtype.JSONOID || oid == pgtype.JSONBOID }
+
+func isNumber(oid uint32) bool {
+	switch oid {
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID:
+		return true
+	}
+	return false
+}
+
+// fromText returns the printer of a type's values as the server prints them.
+func fromText(oid uint32) printer {
+	switch {
+	case oid == pgtype.BoolOID:
+		return func(dst, value []byte) []byte {
+			if value[0] == 't' {
+				return append(dst, "true"...)
+			}
+			return append(dst, "false"...)
+		}
+	case isNumber(oid):
+		return numbers(func(dst, value []byte) []byte { return append(dst, value...) })
+	}
+	return appendString
+}
+
+func quoted(plain printer) printer {
+	return func(dst, value []byte) []byte { return append(plain(append(dst, '"'), value), '"') }
+}
+
+// numbers makes strings of NaN and Infinity, for which JSON has no number.
+func numbers(plain printer) printer {
+	return func(dst, value []byte) []byte {
+		if text := plain(dst, value); text[len(text)-1] <= '9' {
+			return text
+		}
+		return append(plain(append(dst, '"'), value), '"')
+	}
+}
+
+// appendOneLine copies JSON, in which a line end can only be white space.
+func appendOneLine(dst, value []byte) []byte {
+	start := len(dst)
+	dst = append(dst, value...)
+	for _, lineEnd := range []byte("\n\r") {
+		for rest, i := dst[start:], 0; ; rest = rest[i:] {
+			if i = bytes.IndexByte(rest, lineEnd); i < 0 {
+				break
+			}
+			rest[i] = ' '
+		}
+	}
+	return dst
+}
+
+// escapes holds the letter that follows the backslash, for each byte that needs one.
+var escapes = func() (table [256]byte) {
+	for c := range ' ' {
+		table[c] = 'u'
+	}
+	table['"'], table['\\'], table['\b'], table['\f'], table['\n'], table['\r'], table['\t'] = '"', '\\', 'b', 'f', 'n', 'r', 't'
+	return table
+}()
+
+// appendString trusts the server to have sent UTF-8.
+func appendString(dst, text []byte) []byte {
+	const digits = "0123456789abcdef"
+	dst = append(dst, '"')
+	start := 0
+	for i, c := range text {
+		letter := escapes[c]
+		if letter == 0 {
+			continue
+		}
+		dst, start = append(append(dst, text[start:i]...), '\\', letter), i+1
+		if letter == 'u' {
+			dst = append(dst, '0', '0', digits[c>>4], digits[c&15])
+		}
+	}
+	return append(append(dst, text[start:]...), '"')
+}
+
+// arrays makes JSON arrays of literals such as {{1,NULL},{"a b",c}}. One that
+// begins with its bounds, which JSON could not keep, becomes a string.
+func arrays(element printer) printer {
+	var text []byte
+	return func(dst, literal []byte) []byte {
+		if literal[0] != '{' {
+			return appendString(dst, literal)
+		}
+		for i := 0; i < len(literal); i++ {
+			switch literal[i] {
+			case '{':
+				dst = append(dst, '[')
+			case '}':
+				dst = append(dst, ']')
+			case ',':
+				dst = append(dst, ',')
+			case '"':
+				for text, i = text[:0], i+1; literal[i] != '"'; i++ {
+					if literal[i] == '\\' {
+						i++
+					}
+					text = append(text, literal[i])
+				}
+				dst = element(dst, text)
+			default:
+				bare := literal[i : i+bytes.IndexAny(literal[i:], ",}")]
+				if i += len(bare) - 1; string(bare) == "NULL" {
+					dst = append(dst, "null"...)
+				} else {
+					dst = element(dst, bare)
+				}
+			}
+		}
+		return dst
+	}
+}
