@@ -1,7 +1,6 @@
 package source
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,9 +13,7 @@ import (
 	"github.com/windrow-batch/windrow/internal/flow"
 )
 
-// Find expands a pattern into the files that match it, in order of name. As in a
-// shell, a wildcard passes over hidden files, such as the ._ twins that macOS makes.
-func (Files) Find(_ context.Context, pattern string) ([]string, error) {
+func findLocal(pattern string) ([]string, error) {
 	if _, err := os.Stat(pattern); err == nil {
 		return []string{pattern}, nil // even if its name looks like a pattern
 	}

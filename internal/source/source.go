@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -17,8 +18,10 @@ import (
 // ErrChanged means that a location no longer holds the version that a run began with.
 var ErrChanged = errors.New("has changed since the run began")
 
-// Files is the flow.Source for local files.
-type Files struct{}
+// Files is the flow.Source for local files, and for objects on S3 and HTTP servers.
+type Files struct {
+	silence time.Duration // zero for defaultSilence
+}
 
 // object is one version of what a location holds, still packed.
 type object interface {
@@ -26,35 +29,64 @@ type object interface {
 	io.Closer
 }
 
+// Find expands a pattern into the locations that match it, in order of name. As in a
+// shell, a wildcard passes over hidden files, such as the ._ twins that macOS makes.
+// An HTTP server cannot be searched, so its URLs are no patterns.
+func (f Files) Find(ctx context.Context, pattern string) ([]string, error) {
+	switch {
+	case !isRemote(pattern):
+		return findLocal(pattern)
+	case schemeOf(pattern) == "s3":
+		return f.findS3(ctx, pattern)
+	}
+	if _, err := serverOf(pattern); err != nil {
+		return nil, err
+	}
+	return []string{pattern}, nil
+}
+
 // Describe returns what is at location now.
-func (Files) Describe(_ context.Context, location string) (flow.Input, error) {
+func (f Files) Describe(ctx context.Context, location string) (flow.Input, error) {
+	if isRemote(location) {
+		return f.describeRemote(ctx, location)
+	}
 	file, in, err := openLocal(location)
 	if err != nil {
 		return in, err
 	}
 	defer file.Close()
-	if in.Digest, err = digest(file, in.Size); err != nil {
+	if in.Digest, err = digest(file, in.Size, localSamples); err != nil {
 		return in, err
 	}
-	if in.Packing, err = sniff(file); err != nil || in.Packing == "" {
+	return withPacking(file, in)
+}
+
+// withPacking fills in the packing, and refuses a broken archive before a run starts.
+func withPacking(from io.ReaderAt, in flow.Input) (_ flow.Input, err error) {
+	if in.Packing, err = sniff(from); err != nil || in.Packing == "" {
 		return in, err
 	}
-	content, err := unpack(file, in) // a broken archive is refused before the run starts
+	content, err := unpack(from, in)
 	if err != nil {
 		return in, err
 	}
 	return in, content.Close()
 }
 
+const (
+	sampledBytes = 1 << 20
+	localSamples = 64
+)
+
 // digest hashes a small object whole and a large one at evenly spread samples. An
 // edit between the samples shows in the version instead.
-func digest(from io.ReaderAt, size int64) (string, error) {
-	const samples, sampleSize = 64, 16 << 10
+func digest(from io.ReaderAt, size, samples int64) (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, size)
+	sampleSize := sampledBytes / samples
 	buf := make([]byte, sampleSize)
-	for i := range int64(samples) {
-		start := max(i*sampleSize, i*(size-sampleSize)/(samples-1))
+	for i := range samples {
+		start := max(i*sampleSize, i*(size-sampleSize)/max(samples-1, 1))
 		if _, err := io.CopyBuffer(hash, io.NewSectionReader(from, start, sampleSize), buf); err != nil {
 			return "", err
 		}
@@ -62,18 +94,19 @@ func digest(from io.ReaderAt, size int64) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
 }
 
-// Open reads in from a byte of its unpacked content. If this process cannot see
-// that version, the error declines: another worker may.
-func (Files) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCloser, error) {
-	file, now, err := openLocal(in.Location)
-	if err != nil {
-		return nil, flow.Decline(err)
-	}
-	if now.Version != in.Version {
-		return nil, errors.Join(changed(in), file.Close())
-	}
-	if in.Packing == "" {
+// Open reads in from a byte of its unpacked content, for as long as ctx lasts. If this
+// process cannot see that version, the error declines: another worker may.
+func (f Files) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCloser, error) {
+	if in.Packing == "" || in.Packing == unseekable {
+		file, err := f.openStored(ctx, in, offset)
+		if err != nil {
+			return nil, err
+		}
 		return readCloser{io.NewSectionReader(file, offset, max(in.Size-offset, 0)), file.Close}, nil
+	}
+	file, err := f.openStored(ctx, in, 0)
+	if err != nil {
+		return nil, err
 	}
 	content, err := unpack(file, in)
 	if err != nil {
@@ -84,6 +117,21 @@ func (Files) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadClos
 		return nil, errors.Join(err, all.Close())
 	}
 	return all, nil
+}
+
+// openStored opens the version in, of which the byte at offset will be read first.
+func (f Files) openStored(ctx context.Context, in flow.Input, offset int64) (object, error) {
+	if isRemote(in.Location) {
+		return f.openRemote(ctx, in, offset)
+	}
+	file, now, err := openLocal(in.Location)
+	if err != nil {
+		return nil, flow.Decline(err)
+	}
+	if now.Version != in.Version {
+		return nil, errors.Join(changed(in), file.Close())
+	}
+	return file, nil
 }
 
 func changed(in flow.Input) error {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,8 @@ import (
 	"github.com/windrow-batch/windrow/internal/flow"
 )
 
+const zipMagic = "PK\x03\x04"
+
 // sniff names the packing of an object by its first bytes; its name may be anything.
 func sniff(from io.ReaderAt) (string, error) {
 	var head [4]byte
@@ -22,7 +25,7 @@ func sniff(from io.ReaderAt) (string, error) {
 		return "", err
 	}
 	switch magic := string(head[:]); {
-	case magic == "PK\x03\x04", magic == "PK\x05\x06":
+	case magic == zipMagic, magic == "PK\x05\x06":
 		return "zip", nil
 	case magic[:2] == "\x1f\x8b":
 		return "gzip", nil
@@ -81,29 +84,30 @@ func onlyEntry(archive *zip.Reader) (*zip.File, error) {
 	return entries[0], nil
 }
 
-// readAhead turns the zip reader's many small reads into few large ones.
+// readAhead turns the zip reader's many small reads into few large ones, which follow
+// on from each other when the small ones do.
 type readAhead struct {
 	from  io.ReaderAt
 	buf   []byte
 	start int64
 }
 
-func (r *readAhead) ReadAt(b []byte, offset int64) (int, error) {
+func (r *readAhead) ReadAt(b []byte, offset int64) (n int, err error) {
 	const size = 256 << 10
-	if len(b) >= size {
-		return r.from.ReadAt(b, offset)
+	if r.buf == nil {
+		r.buf = make([]byte, 0, size)
 	}
-	if offset < r.start || offset+int64(len(b)) > r.start+int64(len(r.buf)) {
-		if r.buf == nil {
-			r.buf = make([]byte, size)
+	for n < len(b) {
+		at := offset + int64(n)
+		if at < r.start || at >= r.start+int64(len(r.buf)) {
+			got, err := r.from.ReadAt(r.buf[:size], at)
+			if r.buf, r.start = r.buf[:got], at; got == 0 {
+				return n, err
+			}
 		}
-		n, err := r.from.ReadAt(r.buf[:size], offset)
-		r.buf, r.start = r.buf[:n], offset
-		if n < len(b) {
-			return copy(b, r.buf), err
-		}
+		n += copy(b[n:], r.buf[at-r.start:])
 	}
-	return copy(b, r.buf[offset-r.start:]), nil
+	return n, nil
 }
 
 type unpacked struct {
@@ -127,7 +131,7 @@ func (u unpacked) Close() error {
 
 func damaged(in flow.Input, err error) error {
 	switch {
-	case errors.Is(err, flow.ErrDeclined):
+	case errors.Is(err, flow.ErrDeclined), errors.Is(err, flow.ErrOutage), errors.Is(err, flow.ErrClaimLost), errors.Is(err, context.Canceled):
 		return err
 	case flow.HintOf(err) != "":
 		return fmt.Errorf("%s: %w", in.Location, err)

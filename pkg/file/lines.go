@@ -35,7 +35,11 @@ type Offset struct {
 // mark is passed over, and so are lines that hold only white space.
 func Lines(r Range) step.Reader[Line, Offset] { return &lineReader{span: r} }
 
-const readBuffer = 256 << 10
+const (
+	readBuffer = 256 << 10
+	// heldUnmeasured is how much of a line is held before it is known to be within the limit.
+	heldUnmeasured = 2 << 20
+)
 
 var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
@@ -51,29 +55,28 @@ type lineReader struct {
 	at      int64 // of the next byte in buf
 	midLine bool  // the bytes up to the next line end belong to an earlier record
 	origin  step.Origin
+
+	open    func(offset int64) (io.ReadCloser, error) // lasts longer than a chunk's context
+	head    []byte                                    // of a line that overflows buf
+	scout   io.ReadCloser                             // runs ahead to measure very long lines
+	ahead   *bufio.Reader                             // of scout
+	aheadAt int64
 }
 
 func (r *lineReader) Open(ctx context.Context, env *step.Env, from Offset) error {
 	r.env, r.limit = env, cmp.Or(env.Engine.Settings.MaxRecordBytes, DefaultMaxRecordBytes)
 	r.origin = step.Origin{Input: env.Engine.Current(flow.Input(r.span.Input)).Location, Unit: flow.UnitByte}
-	r.buf = spareReaders.Get().(*bufio.Reader) //nolint:errcheck // the pool holds nothing else
+	r.open = func(offset int64) (io.ReadCloser, error) { return Open(ctx, env, r.span.Input, offset) }
 	// The byte before the start says whether a line begins there.
 	start := max(r.span.Start, from.Byte)
-	r.midLine = start > 0
-	return r.seek(ctx, max(start-1, 0))
-}
-
-func (r *lineReader) seek(ctx context.Context, offset int64) error {
-	content, err := Open(ctx, r.env, r.span.Input, offset)
+	r.midLine, r.at = start > 0, max(start-1, 0)
+	content, err := r.open(r.at)
 	if err != nil {
 		return err
 	}
-	if r.content != nil {
-		err = r.content.Close()
-	}
-	r.content, r.at = content, offset
+	r.content, r.buf = content, spareReaders.Get().(*bufio.Reader) //nolint:errcheck // the pool holds nothing else
 	r.buf.Reset(content)
-	return err
+	return nil
 }
 
 func (r *lineReader) Read(ctx context.Context) (Line, error) {
@@ -123,40 +126,67 @@ func (r *lineReader) slice() ([]byte, error) {
 	return text, err
 }
 
-// readLong returns the whole of a line that begins with head and overflows the
-// buffer. In a plain file it measures the line first and then reads it again, so
-// that one over the limit is never held. Packed content cannot be read twice
-// cheaply, and is held up to the limit.
+// readLong returns the whole of a line that begins with head and overflows the buffer.
+// A very long one is measured first, so that one over the limit is never held.
 func (r *lineReader) readLong(ctx context.Context, start int64, head []byte) ([]byte, error) {
-	packed := r.span.Input.Packing != ""
-	pieces := [][]byte{bytes.Clone(head)}
-	for more := true; more; {
+	r.head = append(r.head[:0], head...)
+	room, more := r.limit+len("\r\n"), true
+	for more && len(r.head) <= min(room, heldUnmeasured) {
 		piece, err := r.slice()
 		if more = errors.Is(err, bufio.ErrBufferFull); err != nil && !errors.Is(err, io.EOF) && !more {
 			return nil, err
 		}
-		if r.at-start > int64(r.limit+len("\r\n")) {
-			r.midLine = more
-			return nil, r.tooLong(ctx, pieces[0])
-		}
-		if packed {
-			pieces = append(pieces, bytes.Clone(piece))
-		}
+		r.head = append(r.head, piece...)
 	}
-	size := int(r.at - start)
-	text := step.Buffer(ctx, size)
-	if packed {
-		for _, piece := range pieces {
-			text = append(text, piece...)
+	size := len(r.head)
+	if more && size <= room {
+		rest, err := r.measure(room - size)
+		if err != nil {
+			return nil, err
 		}
-		return text, nil
+		size += rest
 	}
-	if err := r.seek(ctx, start); err != nil {
-		return nil, err
+	if size > room {
+		r.midLine = more
+		return nil, r.tooLong(ctx, r.head)
 	}
-	r.at += int64(size)
-	_, err := io.ReadFull(r.buf, text[:size])
-	return text[:size], err
+	text := append(step.Buffer(ctx, size), r.head...)[:size]
+	r.at = start + int64(size)
+	_, err := io.ReadFull(r.buf, text[len(r.head):])
+	return text, err
+}
+
+// measure returns the length of the rest of the line, or any number above most. The scout
+// only ever moves forward, so packed content is unpacked twice at worst.
+func (r *lineReader) measure(most int) (length int, err error) {
+	if r.scout == nil || r.span.Input.Packing == "" {
+		scout, err := r.open(r.at)
+		if err != nil {
+			return 0, err
+		}
+		r.closeScout()
+		r.scout, r.ahead, r.aheadAt = scout, bufio.NewReaderSize(scout, readBuffer), r.at
+	}
+	if _, err := io.CopyN(io.Discard, r.ahead, r.at-r.aheadAt); err != nil {
+		return 0, err
+	}
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull) && length <= most; {
+		var piece []byte
+		piece, err = r.ahead.ReadSlice('\n')
+		length += len(piece)
+	}
+	r.aheadAt = r.at + int64(length)
+	if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {
+		err = nil
+	}
+	return length, err
+}
+
+func (r *lineReader) closeScout() {
+	if r.scout != nil {
+		r.scout.Close()
+		r.scout, r.ahead = nil, nil
+	}
 }
 
 // tooLong rejects a record, keeping only enough of it to recognise it by.
@@ -177,6 +207,7 @@ func (r *lineReader) Origin() step.Origin { return r.origin }
 func (r *lineReader) Progress() int64     { return r.at - r.span.Start }
 
 func (r *lineReader) Close() error {
+	r.closeScout()
 	r.buf.Reset(nil)
 	spareReaders.Put(r.buf)
 	content := r.content
