@@ -4,13 +4,16 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -42,11 +45,46 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 	if err != nil {
 		return nil, err
 	}
-	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
+	pooled, err := behindPooler(ctx, pool)
+	if err == nil && !pooled {
+		return pool, nil
+	}
+	pool.Close()
+	if err != nil {
 		return nil, unreachable(config, err)
 	}
-	return pool, nil
+	config = config.Copy()
+	suitPooler(config.ConnConfig)
+	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+}
+
+// behindPooler knows a pooler by the backend id that it makes up for its clients.
+func behindPooler(ctx context.Context, pool *pgxpool.Pool) (bool, error) {
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Release()
+	var backend uint32
+	err = conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeSimpleProtocol).Scan(&backend)
+	return backend != conn.Conn().PgConn().PID(), err
+}
+
+// suitPooler makes connections fit for a pooler that may give each transaction another backend.
+func suitPooler(conn *pgx.ConnConfig) {
+	if conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // which names no statement
+	}
+	// PgBouncer calls all its own errors protocol violations, though they mean that it has
+	// no server for us just now, and then hangs up. Those of Postgres name a source file.
+	keepOpen := conn.OnPgError
+	conn.OnPgError = func(c *pgconn.PgConn, err *pgconn.PgError) bool {
+		if err.Code == "08P01" && err.File == "" {
+			err.Code = "08006" // connection failure
+			return false
+		}
+		return keepOpen == nil || keepOpen(c, err)
+	}
 }
 
 func unreachable(config *pgxpool.Config, err error) error {
@@ -57,10 +95,21 @@ func unreachable(config *pgxpool.Config, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		cause = "it did not answer in time"
 	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		cause = untrusted.Err.Error()
+	}
+	if strings.Contains(cause, "x509: ") { // with verify-ca, the error has no type of its own
+		hint = "name the certificate of the server's authority in sslrootcert or PGSSLROOTCERT, and use a host name that the server's certificate has"
+	} else if strings.Contains(cause, "server refused TLS") {
+		hint = "turn ssl on in the server, or lower sslmode"
+	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		switch cause = pgErr.Message; pgErr.Code {
 		case "28P01", "28000":
 			hint = "check the user and the password in --database-url or DATABASE_URL"
+			if strings.Contains(cause, "certificate") || strings.Contains(cause, "no encryption") {
+				hint = "the server wants TLS or a client certificate: set sslmode, sslcert and sslkey"
+			}
 		case "3D000":
 			hint = "create that database, or name another in --database-url or DATABASE_URL"
 		}

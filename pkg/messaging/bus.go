@@ -44,15 +44,29 @@ type Bus struct {
 }
 
 // Connect fails at once if the server cannot be reached. After that it reconnects for ever.
+// Credentials and certificates come from the URL and from the NATS tools' usual variables.
 func Connect(ctx context.Context, address, deployment string, log *slog.Logger) (*Bus, error) {
+	options, err := security()
+	if err != nil {
+		return nil, flow.Refuse(err)
+	}
+	return connect(ctx, address, deployment, log, options)
+}
+
+// ConnectEmbedded is Connect for a server of our own, for which those variables are not meant.
+func ConnectEmbedded(ctx context.Context, address, deployment string, log *slog.Logger) (*Bus, error) {
+	return connect(ctx, address, deployment, log, nil)
+}
+
+func connect(ctx context.Context, address, deployment string, log *slog.Logger, options []nats.Option) (*Bus, error) {
 	b := &Bus{log: log, deployment: deployment, consumers: map[string]jetstream.Consumer{}}
 	b.session, b.endSession = context.WithCancel(context.WithoutCancel(ctx))
 	var err error
-	b.conn, err = nats.Connect(address, nats.Name("windrow"), nats.Timeout(3*time.Second),
+	b.conn, err = nats.Connect(address, append(options, nats.Name("windrow"), nats.Timeout(3*time.Second),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
 		nats.PingInterval(2*time.Second), nats.MaxPingsOutstanding(3),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Debug("NATS reported an error", "error", err) }),
-		nats.ReconnectHandler(func(*nats.Conn) { b.forget() }))
+		nats.ReconnectHandler(func(*nats.Conn) { b.forget() }))...)
 	if _, malformed := errors.AsType[*url.Error](err); malformed {
 		return nil, flow.Refuse(flow.Hint(errors.New("the NATS URL cannot be read"), "write it as nats://USER:PASSWORD@HOST:4222, with special characters percent-encoded")) // the error would show its password
 	}
@@ -60,8 +74,7 @@ func Connect(ctx context.Context, address, deployment string, log *slog.Logger) 
 		err = errors.New("its host cannot be reached") // a password with a comma in it is taken for a host
 	}
 	if err != nil {
-		return nil, flow.Hint(fmt.Errorf("cannot connect to NATS at %s: %w", Redact(address), err),
-			"check that the server is up and that --nats-url or NATS_URL is right; with neither, the manager runs its own")
+		return nil, flow.Hint(fmt.Errorf("cannot connect to NATS at %s: %w", Redact(address), err), connectHint(err))
 	}
 	if b.js, err = jetstream.New(b.conn, jetstream.WithPublishAsyncTimeout(callTimeout)); err == nil {
 		err = b.createStream(ctx)
