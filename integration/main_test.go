@@ -15,6 +15,7 @@ const (
 	exitFailed = iota + 1
 	exitRefused
 	exitStopped
+	exitDone
 )
 
 // Statements by which the proxy knows the transactions of the arxiv job.

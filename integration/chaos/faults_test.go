@@ -33,13 +33,16 @@ func distributed(p *plan) bool { return !p.embedded }
 
 var afterCommit = inChunk(rig.AfterCommit)
 
+// sleeper freezes a worker between transactions, where a takeover finds no backend to end.
+var sleeper = &fault{name: "worker: frozen past its lease", when: afterCommit, strike: freeze(worker, pastLease), needs: distributed}
+
 // storm has the faults that a run must outlast, or resume from by the same command. Each strikes
 // while the effects of those before it last.
 var storm = []*fault{
 	{name: "worker: kill -9", when: anyTime, strike: end(worker, syscall.SIGKILL), needs: distributed},
 	{name: "worker: SIGTERM", when: anyTime, strike: end(worker, syscall.SIGTERM), needs: distributed},
 	{name: "worker: frozen briefly", when: anyTime, strike: freeze(worker, 0), needs: distributed},
-	{name: "worker: frozen past its lease", when: afterCommit, strike: freeze(worker, pastLease), needs: distributed},
+	sleeper,
 	{
 		name: "worker: frozen in mid-COPY", when: inChunk(rig.MidCopy), strike: freeze(worker, pastLease),
 		needs: func(p *plan) bool { return distributed(p) && p.work.copies },

@@ -84,6 +84,10 @@ func draw(seed uint64, number int) *plan {
 	for range 8 + dice.IntN(9) {
 		add(storm)
 	}
+	// Earlier in the storm, some later fault tends to cut its connections before it can try the fence.
+	if distributed(p) && dice.IntN(2) == 0 {
+		add([]*fault{sleeper})
+	}
 	add(finales)
 	return p
 }

@@ -61,7 +61,7 @@ func start(t testing.TB, cmd *exec.Cmd, account *syscall.Credential) *Process {
 		_ = cmd.Process.Kill() // it may have ended
 		<-p.ended
 		if t.Failed() {
-			t.Logf("%s: %s\n%.6000s%.2000s", p, cmd.ProcessState, p.stderr.String(), p.stdout.String())
+			t.Logf("%s: %s\n%.6000s%.600s", p, cmd.ProcessState, p.stderr.String(), p.stdout.String())
 		}
 	})
 	return p

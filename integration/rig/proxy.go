@@ -23,6 +23,9 @@ type Proxy struct {
 	target string
 	parent *Proxy // nil unless it is a door
 
+	willing context.Context // ends with Refuse
+	refuse  context.CancelFunc
+
 	mu    sync.Mutex
 	traps []*Trap
 }
@@ -41,9 +44,13 @@ func (p *Proxy) Door() *Proxy {
 }
 
 func (p *Proxy) open() *Proxy {
+	p.willing, p.refuse = context.WithCancel(p.t.Context())
 	p.Address = listen(p.t, p.target, p.serve)
 	return p
 }
+
+// Refuse closes every connection, and from now on each new one.
+func (p *Proxy) Refuse() { p.refuse() }
 
 // listen accepts connections on loopback until the test ends, and pairs each with one to target.
 // Both are closed when serve returns or calls hangUp.
@@ -89,6 +96,10 @@ type session struct {
 }
 
 func (p *Proxy) serve(ctx context.Context, hangUp func(), client, server net.Conn) {
+	if p.willing.Err() != nil {
+		return
+	}
+	defer context.AfterFunc(p.willing, hangUp)()
 	// The first message has no type, only a length.
 	startup, err := readMessage(client, 0)
 	if err == nil {

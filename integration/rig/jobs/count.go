@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -38,8 +37,8 @@ type CountParams struct {
 	Rows  int64  `json:"rows" default:"100"`
 	Parts int    `json:"parts" default:"1"`
 	// Quirk is what happens at the number At.
-	Quirk string `json:"quirk" param:"tuning" default:"none" oneof:"none,fail,die,sleep,burn"`
-	At    int64  `json:"at" param:"tuning"`
+	Quirk string `json:"quirk" default:"none" oneof:"none,die,sleep,burn"`
+	At    int64  `json:"at"`
 }
 
 // Count appends the numbers from 1 to Rows to the table numbers.
@@ -81,8 +80,6 @@ func (p CountParams) process(_ context.Context, item number) (number, error) {
 		return item, nil
 	}
 	switch p.Quirk {
-	case "fail":
-		return item, errors.New("this number is out of order")
 	case "die":
 		return item, syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	case "sleep":
