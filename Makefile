@@ -7,7 +7,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 .PHONY: help build demo test lint bench
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/manager and bin/worker
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/manager ./cmd/worker
@@ -29,3 +29,5 @@ $(LINT):
 
 bench: build ## Time Windrow beside Postgres's own floor and the alternatives (ARGS passes flags)
 	go run ./bench arxiv $(ARGS)
+
+include cluster.mk

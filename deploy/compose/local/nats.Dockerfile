@@ -1,0 +1,4 @@
+# Stands in for the official nats image, as far as docker-compose.yml uses it.
+FROM scratch
+COPY rootfs/ /
+CMD ["nats-server"]
