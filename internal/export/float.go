@@ -21,6 +21,8 @@ var (
 
 func (f *floats) append(dst []byte, v float64) []byte {
 	switch size := math.Abs(v); {
+	case size == 0x1p-12 && f.size == 32:
+		return strconv.AppendFloat(dst, v, 'f', 11, f.size) // the one tie that Go's shortest form does not round to even
 	case size >= f.least && size < f.limit || size == 0:
 		return strconv.AppendFloat(dst, v, 'f', -1, f.size)
 	case math.IsInf(v, 1):
