@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -15,11 +16,10 @@ import (
 // kubernetesFlags are the flags of --launcher kubernetes.
 type kubernetesFlags struct {
 	config kubernetes.Config
-	flags  *pflag.FlagSet
+	texts  []*pflag.Flag // of every verb that has them
 }
 
 func (k *kubernetesFlags) add(flags *pflag.FlagSet) {
-	k.flags = flags
 	c := &k.config
 	flags.StringVar(&c.Image, "kube-image", "", "the workers' `image`; by default the pod template's")
 	flags.StringVar(&c.PodTemplate, "kube-pod-template", "", "YAML `file` with the workers' Pod: volumes, resources, environment")
@@ -28,12 +28,20 @@ func (k *kubernetesFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (or KUBECONFIG); by default ~/.kube/config, or the manager's service account")
 	flags.StringVar(&c.Context, "kube-context", "", "`name` of a context in the kubeconfig; by default its current one")
 	flags.DurationVar(&c.StartTimeout, "kube-start-timeout", kubernetes.DefaultStartTimeout, "give up a Pod that has not started after this long")
+	for _, name := range []string{"kube-image", "kube-pod-template", "kube-secret", "kube-namespace", "kubeconfig", "kube-context"} {
+		k.texts = append(k.texts, flags.Lookup(name))
+	}
+}
+
+// given reports whether a flag was set that no other launcher would heed.
+func (k *kubernetesFlags) given() bool {
+	return k.config.StartTimeout != kubernetes.DefaultStartTimeout || slices.ContainsFunc(k.texts, func(flag *pflag.Flag) bool { return flag.Changed })
 }
 
 func (k *kubernetesFlags) platform(deployment string, log *slog.Logger) (launcher.Platform, error) {
-	for _, name := range []string{"kube-image", "kube-pod-template", "kube-secret", "kube-namespace", "kubeconfig", "kube-context"} {
-		if flag := k.flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return nil, flow.Refuse(fmt.Errorf("--%s is empty", name)) // an unset variable must not send the work elsewhere
+	for _, flag := range k.texts {
+		if flag.Changed && flag.Value.String() == "" {
+			return nil, flow.Refuse(fmt.Errorf("--%s is empty", flag.Name)) // an unset variable must not send the work elsewhere
 		}
 	}
 	config := k.config

@@ -59,6 +59,8 @@ func (l *launcherFlags) check(cmd *cobra.Command) error {
 		return errors.New("a detached run uses the launcher of the resident manager, so give --launcher to serve")
 	case l.kind != "process" && slices.ContainsFunc([]string{"command", "arg", "env", "clean-env", "log-dir"}, func(name string) bool { return flags.Changed("worker-" + name) }):
 		return errors.New("the --worker-... flags go with --launcher process")
+	case l.kind != "kubernetes" && l.kubernetes.given():
+		return errors.New("the --kube... flags go with --launcher kubernetes")
 	}
 	return nil
 }
@@ -66,11 +68,12 @@ func (l *launcherFlags) check(cmd *cobra.Command) error {
 // startLauncher has e start a worker for each partition.
 func (a *app) startLauncher(ctx context.Context, e *engine.Engine) (err error) {
 	var platform launcher.Platform
-	if a.launcher.kind == "process" {
+	switch {
+	case a.launcher.kind == "process":
 		platform, err = a.processes(e.Store.Pool().Config().ConnString())
-	} else if a.private() {
+	case a.private():
 		err = flow.Hint(errors.New("Pods cannot reach the private Postgres"), "name the database with --database-url or DATABASE_URL") //nolint:staticcheck // a proper noun
-	} else {
+	default:
 		platform, err = a.launcher.kubernetes.platform(e.Store.Deployment(), a.log)
 	}
 	if err == nil {

@@ -192,7 +192,7 @@ func (c *container) takeDatabaseFrom(secret string) error {
 	if len(validation.IsDNS1123Subdomain(secret)) > 0 {
 		return errors.New("--kube-secret must be the name of a Secret that has the key " + databaseURL)
 	}
-	from, err := json.Marshal(map[string]map[string]string{"secretKeyRef": {"name": secret, "key": databaseURL}})
+	from, err := json.Marshal(map[string]map[string]string{"secretKeyRef": {"name": secret, "key": databaseURL}}, json.Deterministic(true))
 	others := slices.DeleteFunc(c.Env, func(v variable) bool { return v.Name == databaseURL })
 	c.Env = slices.Insert(others, 0, variable{Name: databaseURL, ValueFrom: from})
 	return err
