@@ -170,3 +170,13 @@ func TestJobHooksSeeEveryOutcomeAndCanFailTheJob(t *testing.T) {
 	run(t, db, j, none{}, windrow.Completed)
 	tr.expect(t, "before", "after <nil>")
 }
+
+func TestPasswordInAnErrorIsNotStored(t *testing.T) {
+	t.Parallel()
+	j := job.New("j", step.Task("a", func(context.Context, *step.Env, none) error {
+		return errors.New("cannot use postgres://me:hunter2@db/x or host=db password='hunter2 b'")
+	}))
+	if report := run(t, windrowtest.Database(t), j, none{}, windrow.Failed); strings.Contains(report.Error, "hunter2") || !strings.Contains(report.Error, "@db/x") {
+		t.Errorf("error %q", report.Error)
+	}
+}

@@ -35,12 +35,16 @@ func expect(t *testing.T, text string, patterns ...string) {
 	}
 }
 
+func addressOf(p *rig.Process) string {
+	return regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.Stderr())[1]
+}
+
 func TestMetricsHealthAndLogs(t *testing.T) {
 	const token = "a-token-that-is-long-enough"
 	t.Setenv("WINDROW_TOKEN", token)
 	s := rig.Distributed(t)
 	worker := s.Worker("--listen=127.0.0.1:0").Await("worker ready")
-	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(worker.Stderr())[1]
+	address := addressOf(worker)
 	s.Start("worker", "--check="+address).Exits(0)
 
 	const kept = `{"id":"1","doi":"10.1/x","title":"t","authors":"a","abstract":"b"}` + "\n"
@@ -56,8 +60,8 @@ func TestMetricsHealthAndLogs(t *testing.T) {
 	}
 	expect(t, worker.Stderr(), `level=INFO msg="partition released" job=arxiv execution=1 step=import-raw partition=0 status=COMPLETED`)
 
-	serve := s.Manager("serve", "--listen=127.0.0.1:0").Await("manager ready").Await("http://")
-	expect(t, get(t, regexp.MustCompile(`http://[\d.:]+`).FindString(serve.Stderr())+"/metrics", token),
+	serve := s.Manager("serve", "--listen=127.0.0.1:0").Await("manager ready")
+	expect(t, get(t, "http://"+addressOf(serve)+"/metrics", token),
 		`^windrow_last_success_timestamp_seconds{job="arxiv"} 1\.\d+e\+09$`, `^windrow_last_progress_timestamp_seconds{job="arxiv"} 1\.\d+e\+09$`,
 		`^windrow_runs_live{job="arxiv"} 0$`, `^windrow_workers 1$`)
 

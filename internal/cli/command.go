@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,21 +28,11 @@ func command(words ...string) string {
 	return commandLine(words)
 }
 
-var secrets = []struct {
-	pattern *regexp.Regexp
-	mask    string
-}{
-	{regexp.MustCompile(`(?i)(password\s*=\s*)('(\\.|[^'])*'|[^\s&]*)`), "${1}xxxxx"},
-	{regexp.MustCompile(`(postgres(?:ql)?://[^:/@]*):.*@`), "${1}:xxxxx@"},
-}
-
 // commandLine quotes this program's name and words, with passwords masked.
 func commandLine(words []string) string {
 	line := shellWord(os.Args[0])
 	for i, word := range words {
-		for _, secret := range secrets {
-			word = secret.pattern.ReplaceAllString(word, secret.mask)
-		}
+		word = flow.Redact(word)
 		address, joined := strings.CutPrefix(word, "--nats-url=")
 		if (joined || i > 0 && words[i-1] == "--nats-url") && messaging.Redact(address) != address {
 			word = strings.TrimSuffix(word, address) + "nats://xxxxx@" + messaging.Redact(address)

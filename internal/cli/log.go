@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/worker"
 )
 
@@ -41,7 +42,7 @@ func (h *plainHandler) Handle(_ context.Context, record slog.Record) error {
 	for _, attr := range h.attrs {
 		add(attr)
 	}
-	_, err := fmt.Fprintln(h.out, printable(line.String()))
+	_, err := fmt.Fprintln(h.out, printable(flow.Redact(line.String())))
 	return err
 }
 
@@ -50,6 +51,11 @@ func (a *app) logResident() {
 	options := &slog.HandlerOptions{Level: min(a.level.Level(), worker.LevelRoutine), ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 		if attr.Key == slog.LevelKey && attr.Value.Any() == worker.LevelRoutine {
 			attr.Value = slog.AnyValue(slog.LevelInfo)
+		}
+		if kind := attr.Value.Kind(); kind == slog.KindString || kind == slog.KindAny {
+			if text := attr.Value.String(); flow.Redact(text) != text {
+				attr.Value = slog.StringValue(flow.Redact(text))
+			}
 		}
 		return attr
 	}}

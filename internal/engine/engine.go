@@ -85,7 +85,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 // Connect joins NATS. With no URL it starts a server, and a worker, in this process.
 func (e *Engine) Connect(ctx context.Context) (err error) {
-	address := e.config.NATSURL
+	address, connect := e.config.NATSURL, messaging.Connect
 	if address == "" {
 		server, err := embedded.StartNATS()
 		if err != nil {
@@ -96,9 +96,9 @@ func (e *Engine) Connect(ctx context.Context) (err error) {
 				e.Log.WarnContext(ctx, "cannot remove the embedded NATS server's store", "error", err)
 			}
 		})
-		address, e.Crew = server.URL, repo.NewName()
+		address, connect, e.Crew = server.URL, messaging.ConnectEmbedded, repo.NewName()
 	}
-	if e.bus, err = messaging.Connect(ctx, address, e.Store.Deployment(), e.Log); err != nil {
+	if e.bus, err = connect(ctx, address, e.Store.Deployment(), e.Log); err != nil {
 		return err
 	}
 	e.Dispatcher, e.closers = e.bus, append(e.closers, e.bus.Close)

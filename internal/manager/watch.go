@@ -205,6 +205,10 @@ func (w *watch) dispatch(ctx context.Context, survey repo.Survey) error {
 		if p.Status == repo.Pending && (!known || last.attempts != p.Attempts && now.Sub(last.at) >= lookEvery) {
 			due, last, known = append(due, p.ID), dispatched{p.Attempts, now}, true
 		}
+		if p.Status == repo.Started && !known && w.Dispatcher.Capacity() > 0 {
+			// An earlier manager launched its worker, which the launcher finds again and watches.
+			due, last, known = append(due, p.ID), dispatched{p.Attempts - 1, now}, true
+		}
 		if known {
 			sent[p.ID] = last
 		}

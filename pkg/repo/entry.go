@@ -100,7 +100,7 @@ func (e *entry) storeRejects(ctx context.Context, p flow.Progress) error {
 	inputs, units, phases, reasons := make([]string, n), make([]string, n), make([]string, n), make([]string, n)
 	positions, raws := make([]int64, n), make([][]byte, n)
 	for i, r := range p.Rejects {
-		inputs[i], units[i], phases[i], reasons[i] = storable(r.Input), storable(r.Unit), r.Phase, storable(r.Err.Error())
+		inputs[i], units[i], phases[i], reasons[i] = storable(r.Input), storable(r.Unit), r.Phase, storable(flow.Redact(r.Err.Error()))
 		positions[i], raws[i] = r.Position, r.Raw
 	}
 	var total int

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/internal/flow"
 )
 
 // maxLosses is how many owners in a row a partition may lose with no commit between.
@@ -60,6 +62,6 @@ func (tx Tx) countLosses(ctx context.Context, partitions []int64, fate string) (
 			UPDATE wr.partition SET status = 'FAILED', error = format($3, number, worker, $4::text), hint = $5
 			WHERE id = ANY($1) AND losses >= $2 RETURNING step_id)
 		UPDATE wr.step SET halted = true WHERE id IN (SELECT step_id FROM failed)`, partitions, maxLosses,
-		fmt.Sprintf("partition %%s lost its worker %d times with no progress between; the last, %%s, %%s", maxLosses), storable(fate),
+		fmt.Sprintf("partition %%s lost its worker %d times with no progress between; the last, %%s, %%s", maxLosses), storable(flow.Redact(fate)),
 		"look in the workers' logs for the cause, such as a crash or a lack of memory; then run the same command")
 }

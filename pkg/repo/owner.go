@@ -54,7 +54,7 @@ func (o *Owner) Stopping(ctx context.Context) (bool, error) {
 // SetWaiting stores what holds the run up, for people to see; "" is nothing.
 func (o *Owner) SetWaiting(ctx context.Context, waiting string) error {
 	return o.store.quick(ctx, func(b *batch) {
-		b.add(`UPDATE wr.execution SET waiting = $3 WHERE id = $1 AND token = $2`, o.Execution.ID, o.Token, storable(waiting))
+		b.add(`UPDATE wr.execution SET waiting = $3 WHERE id = $1 AND token = $2`, o.Execution.ID, o.Token, storable(flow.Redact(waiting)))
 	})
 }
 

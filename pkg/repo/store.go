@@ -198,5 +198,5 @@ func words(err error) (message, hint string) {
 	if err == nil || errors.Is(err, flow.ErrStopped) {
 		return "", ""
 	}
-	return storable(err.Error()), storable(flow.HintOf(err))
+	return storable(flow.Redact(err.Error())), storable(flow.Redact(flow.HintOf(err)))
 }
