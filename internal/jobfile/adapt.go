@@ -27,63 +27,73 @@ func (t tuning) apply(env *flow.Env) (restore func()) {
 	return func() { *s = before }
 }
 
-// adapt makes every part of a load or an export see t. If the step is late, what it
+// adapt makes every part of a load or an export see its tuning. If the step is late, what it
 // needs may be made by those before it, so it is admitted only when its turn comes.
-func (t tuning) adapt(s step.Step[params], late bool) step.Step[params] {
-	s.Node = t.adaptNode(*s.Node, late)
-	return s
+func (s stepDefinition) adapt(compiled step.Step[params], late bool) step.Step[params] {
+	compiled.Node = s.adaptNode(*compiled.Node, late)
+	return compiled
 }
 
-func (t tuning) adaptNode(node flow.Node, late bool) *flow.Node {
+func (s stepDefinition) adaptNode(node flow.Node, late bool) *flow.Node {
 	if plan := node.Plan; plan != nil {
 		node.Plan = func(ctx context.Context, env *flow.Env, params flow.JSON) ([]flow.Part, error) {
-			t.apply(env)
+			s.apply(env)
 			env.Grid = cmp.Or(env.Engine.Settings.Partitions, env.Grid)
 			return plan(ctx, env, params)
 		}
 	}
 	if run := node.Run; run != nil {
 		node.Run = func(ctx context.Context, task *flow.Task) error {
-			t.apply(task.Env)
+			s.apply(task.Env)
 			return run(ctx, task)
 		}
 	}
 	if node.Output != nil {
-		node.Output = adapted{node.Output, t, late}
+		node.Output = adapted{node.Output, s, late}
 	}
 	children := node.Children
 	node.Children = nil
 	for _, child := range children {
-		node.Children = append(node.Children, t.adaptNode(*child, late))
+		node.Children = append(node.Children, s.adaptNode(*child, late))
 	}
 	return &node
 }
 
 type adapted struct {
 	flow.Output
-	tuning tuning
-	late   bool
+	step stepDefinition
+	late bool
 }
 
 func (a adapted) Admit(ctx context.Context, env *flow.Env, params flow.JSON) error {
 	if a.late {
 		return nil
 	}
-	defer a.tuning.apply(env)() // every step is admitted with the same env
+	defer a.step.apply(env)() // every step is admitted with the same env
 	return a.Output.Admit(ctx, env, params)
 }
 
 func (a adapted) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON) ([]flow.Stage, error) {
-	a.tuning.apply(env)
+	a.step.apply(env)
 	if a.late {
 		if err := a.Output.Admit(ctx, env, params); err != nil {
 			return nil, err
 		}
 	}
-	return a.Output.Stage(ctx, env, tx, params)
+	stages, err := a.Output.Stage(ctx, env, tx, params)
+	if err == nil && len(stages) == 0 {
+		err = env.Engine.SetNote(ctx, tx, visibleNote(a.step.Name), "yes")
+	}
+	return stages, err
 }
 
+// visibleNote is set once what a step writes is no longer private to its run.
+func visibleNote(step string) string { return step + "/visible" }
+
 func (a adapted) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON, stages []flow.Stage) error {
-	a.tuning.apply(env)
+	a.step.apply(env)
+	if err := env.Engine.SetNote(ctx, tx, visibleNote(a.step.Name), "yes"); err != nil {
+		return err
+	}
 	return a.Output.Publish(ctx, env, tx, params, stages)
 }

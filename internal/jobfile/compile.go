@@ -8,6 +8,7 @@ import (
 
 	"github.com/windrow-batch/windrow/internal/export"
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/load"
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/step"
@@ -51,9 +52,9 @@ func (c *compiler) step(s stepDefinition, late bool) step.Step[params] {
 		}
 		return job.Parallel(branches...)
 	case s.Load != nil:
-		n, spec := c.loads, *s.Load
-		c.loads, spec.Late = c.loads+1, late // it puts off what it must by itself
-		return s.adapt(loadStep(s.Name, spec, func(p params) []file.Input { return p.share(n) }), false)
+		n := c.loads
+		c.loads++
+		return s.adapt(load.Step(s.Name, *s.Load, func(p params) []file.Input { return p.share(n) }), late)
 	case s.Export != nil:
 		return s.adapt(export.Step[params](s.Name, *s.Export), late)
 	default:
@@ -61,14 +62,14 @@ func (c *compiler) step(s stepDefinition, late bool) step.Step[params] {
 	}
 }
 
-// loadsNote holds the digest of an instance's load steps and their tables.
+// loadsNote holds the digest of an instance's load steps, as far as undo relies on them.
 const loadsNote = "load steps"
 
 func (d definition) loads() string {
 	var words []string
 	for s := range leaves(d.Steps) {
 		if s.Load != nil {
-			words = append(words, s.Name, s.Load.Table)
+			words = append(words, s.Name, s.Load.Table, fmt.Sprint(s.Load.Repeatable()))
 		}
 	}
 	return digest(words)
@@ -99,7 +100,7 @@ func (d definition) undo(ctx context.Context, env *flow.Env, tx pgx.Tx) (bool, e
 		return false, err
 	}
 	for s := range leaves(d.Steps) {
-		if s.Load == nil {
+		if s.Load == nil || s.Load.Repeatable() {
 			continue
 		}
 		undone, err := undoLoad(ctx, env, attempt, s)
@@ -111,4 +112,16 @@ func (d definition) undo(ctx context.Context, env *flow.Env, tx pgx.Tx) (bool, e
 		}
 	}
 	return true, attempt.Commit(ctx)
+}
+
+// undoLoad has nothing to do for a load whose rows never reached its table.
+func undoLoad(ctx context.Context, env *flow.Env, tx pgx.Tx, s stepDefinition) (bool, error) {
+	counts, err := env.Engine.Counts(ctx, s.Name)
+	if err != nil || counts.Written == 0 {
+		return err == nil, err
+	}
+	if visible, err := env.Engine.Note(ctx, visibleNote(s.Name)); err != nil || visible == "" {
+		return err == nil, err
+	}
+	return load.Undo(s.Name)(ctx, env, tx)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"iter"
 	"path/filepath"
+	"strings"
 
 	"github.com/windrow-batch/windrow/internal/export"
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -29,7 +30,7 @@ type stepDefinition struct {
 	Name     string           `json:"name,omitempty"`
 	SQL      []statement      `json:"sql,omitempty"`
 	Load     *load.Spec       `json:"load,omitempty"`
-	Files    []string         `json:"files,omitempty"` // the patterns of a load
+	Files    []string         `json:"-"` // the patterns of a load; the run stores what they match
 	Export   *export.Spec     `json:"export,omitempty"`
 	Steps    []stepDefinition `json:"steps,omitempty"`
 	Parallel []stepDefinition `json:"parallel,omitempty"`
@@ -43,7 +44,7 @@ func Load(spec load.Spec, files []string) (*flow.Job, flow.JSON, error) {
 	}
 	return definition{
 		Job: "load", Repeatable: spec.Repeatable(), Values: []string{"table=" + spec.Identity()},
-		Steps: []stepDefinition{{Name: "load", Load: &spec, Files: append([]string{}, files...)}},
+		Steps: []stepDefinition{{Name: "load", Load: &spec, Files: files}},
 	}.start()
 }
 
@@ -76,7 +77,9 @@ func (d definition) start() (*flow.Job, flow.JSON, error) {
 }
 
 func makeAbsolute(path *string) (err error) {
-	*path, err = filepath.Abs(*path)
+	if !strings.Contains(*path, "://") {
+		*path, err = filepath.Abs(*path)
+	}
 	return err
 }
 

@@ -3,14 +3,10 @@ package jobfile
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -66,7 +62,10 @@ func readFile(path string, words []string) (f parsed, err error) {
 	if err != nil {
 		return f, flow.Refuse(err)
 	}
-	r := &reader{mistakes: Mistakes{File: path}, values: map[string]string{}, unset: map[string]bool{}, stepAt: map[string]int{}}
+	r := &reader{
+		mistakes: Mistakes{File: path}, values: map[string]string{}, unset: map[string]bool{},
+		uses: map[string][]string{}, stepAt: map[string]int{},
+	}
 	root := r.parse(text)
 	if root == nil {
 		return f, r.mistakes.err()
@@ -79,12 +78,10 @@ func readFile(path string, words []string) (f parsed, err error) {
 	f.Job, f.Repeatable = r.name(root, fields, "job"), read[bool](r, fields["repeatable"], "repeatable")
 	f.declared = r.declare(fields["params"])
 	f.missing, err = r.assign(f.declared, words)
-	for _, name := range slices.Sorted(maps.Keys(r.values)) {
-		f.Values = append(f.Values, name+"="+r.values[name])
-	}
 	if r.needs(root, fields, "steps") {
 		f.Steps = r.steps(fields["steps"], "steps")
 	}
+	f.Values = r.identifying()
 	return f, cmp.Or(r.mistakes.err(), err)
 }
 
@@ -126,17 +123,6 @@ func (r *reader) name(n *yaml.Node, fields map[string]*yaml.Node, key string) st
 		r.mistake(fields[key], "%q is not a name of 1 to 63 letters, digits, hyphens and underscores", name)
 	}
 	return name
-}
-
-// absolute resolves a path against the working folder, as the verbs do.
-func (r *reader) absolute(at *yaml.Node, path *string) {
-	var err error
-	if *path == "" && !r.open {
-		err = errors.New("the path is empty")
-	} else if !filepath.IsAbs(*path) {
-		err = makeAbsolute(path)
-	}
-	r.check(at, err)
 }
 
 // check notes an error of the present step, unless a value that is not known may have caused it.

@@ -3,6 +3,8 @@ package jobfile
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,6 +108,7 @@ func (r *reader) substitute(n *yaml.Node, key string) (text string, known bool) 
 		written := n.Value[at[0]:end]
 		name := strings.TrimSuffix(written[2:], "}")
 		value, declared := r.values[name]
+		r.use(name, key)
 		problem := ""
 		switch {
 		case written == "$${":
@@ -131,4 +134,23 @@ func (r *reader) substitute(n *yaml.Node, key string) (text string, known bool) 
 	}
 	r.open = r.open || !known
 	return out.String() + n.Value[end:], known
+}
+
+func (r *reader) use(name, key string) { r.uses[name] = append(r.uses[name], key) }
+
+// identifying returns the name=value words that tell one instance from another. Another
+// spelling of a path is the same run, and an input counts by its content alone.
+func (r *reader) identifying() []string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(r.values)) {
+		value := r.values[name]
+		switch keys := slices.Compact(r.uses[name]); {
+		case slices.Equal(keys, []string{"file"}):
+			continue
+		case slices.Equal(keys, []string{"files"}):
+			value = filepath.Clean(value)
+		}
+		words = append(words, name+"="+value)
+	}
+	return words
 }

@@ -19,10 +19,11 @@ import (
 type reader struct {
 	lines    []string
 	mistakes Mistakes
-	values   map[string]string // of every declared parameter
-	unset    map[string]bool   // those that have no value yet, when a file is only checked
-	open     bool              // the present step depends on one of those
-	stepAt   map[string]int    // the line of each step
+	values   map[string]string   // of every declared parameter
+	unset    map[string]bool     // those that have no value yet, when a file is only checked
+	uses     map[string][]string // the keys under which each is used
+	open     bool                // the present step depends on one of those
+	stepAt   map[string]int      // the line of each step
 }
 
 var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)

@@ -17,6 +17,7 @@ type statement struct {
 // binder turns the SQL of a job file into statements.
 type binder struct {
 	values  map[string]string // of every declared parameter
+	use     func(name string)
 	line    func(offset int) int
 	mistake func(offset int, format string, args ...any)
 }
@@ -64,6 +65,7 @@ func (b binder) bind(parts []token) statement {
 		case !b.declared(name):
 			b.mistake(t.offset, "@%s is not declared under params", name)
 		default:
+			b.use(name)
 			s.Args = append(s.Args, b.values[name])
 			t.text = fmt.Sprintf(" $%d", len(s.Args)) // $ could go on with the word before it
 			i++

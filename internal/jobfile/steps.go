@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -81,6 +82,7 @@ func (r *reader) sql(n *yaml.Node, key string) []statement {
 	}
 	statements := binder{
 		values: r.values,
+		use:    func(name string) { r.use(name, key) },
 		line: func(offset int) int {
 			line, _ := r.locate(n, offset)
 			return line
@@ -128,11 +130,8 @@ func (r *reader) load(n, from, to *yaml.Node, s *stepDefinition) {
 	target := source.take("table", "mode", "key", "atomic", "columns", "types", "ignore", "ignore_extra", "round")
 	source["file"] = reflect.ValueOf(&s.Files).Elem()
 	if fields := r.fill(from, "the from of a load", source); r.needs(from, fields, "file") {
-		if len(s.Files) == 0 {
-			r.mistake(fields["file"], "file is an empty list")
-		}
-		for i := range s.Files {
-			r.absolute(fields["file"], &s.Files[i])
+		if len(s.Files) == 0 || slices.Contains(s.Files, "") && len(r.mistakes.List) == before {
+			r.check(fields["file"], errors.New("file names no file"))
 		}
 	}
 	if r.needs(to, r.fill(to, "the to of a load", target), "table") && (s.Load.Table != "" || len(r.mistakes.List) == before) {
@@ -159,7 +158,7 @@ func (r *reader) export(n, from, to *yaml.Node, s *stepDefinition) {
 	if !r.needs(to, fields, "files") || len(r.mistakes.List) > before {
 		return
 	}
-	r.absolute(fields["files"], &s.Export.Out)
+	r.check(fields["files"], makeAbsolute(&s.Export.Out))
 	name := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(s.Export.Out), ".gz"), ".zst")
 	if format := read[string](r, fields["format"], "format"); format != "" && !r.open && !strings.HasSuffix(name, "."+format) {
 		r.mistake(fields["format"], "format is %s, so files must end in .%[1]s, and then perhaps in .gz or .zst", format)
