@@ -1,0 +1,38 @@
+// Package examples_test keeps the guides true to the examples.
+package examples_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// A quotation is a block of code after a comment that names its file.
+var quotation = regexp.MustCompile("(?s)<!-- (examples/\\S+) -->\n```\\w+\n(.*?)```")
+
+func TestGuidesQuoteTheExamples(t *testing.T) {
+	t.Parallel()
+	for _, page := range []string{"docs/writing-jobs.md", "docs/job-files.md"} {
+		text := read(t, page)
+		quotations := quotation.FindAllStringSubmatch(text, -1)
+		if len(quotations) == 0 || strings.Contains(quotation.ReplaceAllString(text, ""), "```go") {
+			t.Errorf("%s must quote all its Go from examples/", page)
+		}
+		for _, q := range quotations {
+			if !strings.Contains(read(t, q[1]), q[2]) {
+				t.Errorf("%s quotes this, which is not in %s:\n%s", page, q[1], q[2])
+			}
+		}
+	}
+}
