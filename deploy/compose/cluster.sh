@@ -19,25 +19,29 @@ find_compose() {
   fi
 }
 
+# stored NAME prints what .env says, without quotes, comment or line end.
+stored() {
+  sed -En "s/^[[:space:]]*(export +)?$1 *= *//p" .env | tail -n 1 |
+    sed -E -e "s/^[\"'](.*)[\"'].*/\1/" -e t -e 's/( +#.*|[[:space:]]+)$//'
+}
+
+# setting NAME DEFAULT prints the value that Compose will use.
+setting() {
+  local value=${!1:-$(stored "$1")}
+  echo "${value:-$2}"
+}
+
 # remember NAME VALUE adds a setting to .env, unless it has one. No other account may read the file.
 remember() {
   (umask 077 && touch .env)
   chmod go= .env
-  if ! grep -Eq "^[[:space:]]*(export +)?$1 *=[[:space:]]*[^[:space:]]" .env; then
+  if [ -z "$(stored "$1")" ]; then
     [ -z "$(tail -c 1 .env)" ] || echo >>.env
     echo "$1=$2" >>.env
   fi
 }
 
 secret() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
-
-# The folders and the account are asked of Compose, so that .env has one reader.
-configured() { "${compose[@]}" config | sed -n "$1" | tr -d "\"'" | sed -n 1p; }
-
-# mounted_at TARGET prints the host's folder. The two generations of Compose write a mount differently.
-mounted_at() {
-  configured "/^  worker:/,/^[a-z]/ { s|^ *- \(.*\):$1:r[ow].\{0,1\}\$|\1|p; /^ *source: /h; \|^ *target: $1\$| { x; s/^ *source: //p; }; }"
-}
 
 prepare() {
   local name folder
@@ -47,13 +51,16 @@ prepare() {
   # As the user, the containers can read the user's files, and what they write is the user's. But never as root.
   [ "$(id -u)" = 0 ] || remember WINDROW_USER "$(id -u):$(id -g)"
 
+  data=$(setting WINDROW_DATA ./data)
+  out=$(setting WINDROW_OUT ./out)
+  for folder in "$data" "$out"; do
+    [[ $folder =~ ^\.{0,2}/[^$]*$ ]] || fail "write the folder $folder as a path that begins with / or ./ and has no variable in it"
+  done
   # Docker would create missing folders as root's.
-  folder=$(mounted_at /data)
-  [ -d "$folder" ] || install -d "$folder"
-  folder=$(mounted_at /out)
-  if [ ! -d "$folder" ]; then
-    install -d "$folder"
-    [ "$(id -u)" != 0 ] || chown "$(configured 's/^    user: //p')" "$folder"
+  [ -d "$data" ] || install -d "$data"
+  if [ ! -d "$out" ]; then
+    install -d "$out"
+    [ "$(id -u)" != 0 ] || chown "$(setting WINDROW_USER 65532:65532)" "$out"
   fi
 }
 
@@ -78,7 +85,7 @@ up() {
   [[ $1 =~ ^[0-9]+$ ]] || fail "WORKERS must be a number, as in: make up WORKERS=3"
   find_compose
   prepare
-  if [ "$(configured '/^  worker:/,$ s/^    image: //p')" = windrow ]; then
+  if [ -z "$(setting WINDROW_IMAGE '')" ]; then
     "${compose[@]}" build worker || fail "cannot build the image. If no registry can be reached, run: make local-images"
   fi
   if ! "${compose[@]}" up --detach --no-build --scale "worker=$1" || ! await_health; then
@@ -89,8 +96,8 @@ up() {
 The cluster is up. Workers: $1
   Dashboard  http://$("${compose[@]}" port serve 8080)/ (WINDROW_TOKEN is in .env)
   Postgres   postgres://batch@$("${compose[@]}" port postgres 5432)/batch (POSTGRES_PASSWORD is in .env)
-  /data      $(mounted_at /data)
-  /out       $(mounted_at /out)
+  /data      $data
+  /out       $out
   Run a job  ${compose[*]} run --rm manager run arxiv file=/data/FILE
 EOF
 }
