@@ -19,7 +19,7 @@ func Step[P any](name string, spec Spec) step.Step[P] {
 	e := export{name: name, Spec: spec}
 	rows := step.Chunk(name, func(p part) step.Pipeline {
 		return step.Pipe(&reader{export: e, part: p}, step.Same, file.Rolling(appendLine))
-	}).With(step.Options{ChunkItems: 50_000, ChunkBytes: 4 << 20})
+	}).With(step.Options{ChunkItems: 16_000, ChunkBytes: 4 << 20})
 	plan := func(ctx context.Context, env *step.Env, _ P) ([]part, error) { return e.plan(ctx, env) }
 	files := func(_ context.Context, env *step.Env, _ P) (file.Output, error) { return e.files(env) }
 
@@ -74,8 +74,7 @@ type output struct {
 }
 
 func (o output) Admit(ctx context.Context, env *flow.Env, params flow.JSON) error {
-	// In a longer job, an earlier step may be what makes the source.
-	if err := o.Output.Admit(ctx, env, params); err != nil || env.Job != verb {
+	if err := o.Output.Admit(ctx, env, params); err != nil {
 		return err
 	}
 	if _, err := o.export.describeNow(ctx, env); !flow.IsOutage(err) {
@@ -83,9 +82,6 @@ func (o output) Admit(ctx context.Context, env *flow.Env, params flow.JSON) erro
 	}
 	return nil
 }
-
-// verb is the name of the job that consists of one export.
-const verb = "export"
 
 func (o output) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON) ([]flow.Stage, error) {
 	at, err := o.export.hold(ctx, env)

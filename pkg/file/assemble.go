@@ -14,8 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -77,9 +75,10 @@ func (o Output) assemble(ctx context.Context, folder string, spools []extent) (M
 	}
 	var next atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
-	for range min(len(files), runtime.GOMAXPROCS(0), 8) {
+	cores := min(runtime.GOMAXPROCS(0), 8)
+	for range min(len(files), cores) {
 		group.Go(func() error {
-			a, err := newAssembler(o)
+			a, err := newAssembler(o, (cores+len(files)-1)/len(files))
 			for err == nil {
 				i := int(next.Add(1)) - 1
 				if i >= len(files) {
@@ -102,24 +101,14 @@ func (o Output) assemble(ctx context.Context, folder string, spools []extent) (M
 // assembler writes one file after another with the same buffers.
 type assembler struct {
 	Output
-	plain  *bufio.Writer // hands on the same pieces however the content was spooled
-	packer packer        // nil if the files are not compressed
-	packed *bufio.Writer
+	plain  *bufio.Writer
+	packer *packer // nil if the files are not compressed
 }
 
-type packer interface {
-	io.WriteCloser
-	Reset(io.Writer)
-}
-
-func newAssembler(o Output) (a *assembler, err error) {
-	const buffer = 1 << 20
-	a = &assembler{Output: o, plain: bufio.NewWriterSize(nil, buffer), packed: bufio.NewWriterSize(nil, buffer)}
-	switch o.packing() {
-	case ".gz":
-		a.packer = gzip.NewWriter(nil)
-	case ".zst":
-		a.packer, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
+func newAssembler(o Output, cores int) (a *assembler, err error) {
+	a = &assembler{Output: o, plain: bufio.NewWriterSize(nil, 1<<20)}
+	if o.packing() != "" {
+		a.packer, err = newPacker(o.packing(), cores)
 	}
 	return a, err
 }
@@ -135,15 +124,9 @@ func (a *assembler) write(ctx context.Context, folder string, l *layout) error {
 		out.sum = sha256.New()
 	}
 	if a.packer == nil {
-		a.plain.Reset(out)
-		err = a.content(ctx, l)
+		err = a.content(ctx, out, l)
 	} else {
-		a.packed.Reset(out)
-		a.packer.Reset(a.packed)
-		a.plain.Reset(struct{ io.Writer }{a.packer}) // without its ReadFrom, which ends a block early
-		if err = a.content(ctx, l); err == nil {
-			err = errors.Join(a.packer.Close(), a.packed.Flush())
-		}
+		err = a.packer.pack(out, func(w io.Writer) error { return a.content(ctx, w, l) })
 	}
 	if l.Bytes = out.size; a.Manifest {
 		l.SHA256 = hex.EncodeToString(out.sum.Sum(nil))
@@ -151,7 +134,8 @@ func (a *assembler) write(ctx context.Context, folder string, l *layout) error {
 	return errors.Join(err, out.syncing.Wait(), f.Sync(), f.Close())
 }
 
-func (a *assembler) content(ctx context.Context, l *layout) error {
+func (a *assembler) content(ctx context.Context, w io.Writer, l *layout) error {
+	a.plain.Reset(w)
 	if _, err := a.plain.WriteString(a.Header); err != nil {
 		return err
 	}
