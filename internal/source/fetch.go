@@ -152,7 +152,7 @@ func (r *reply) Read(b []byte) (int, error) {
 	n, err := r.body.Read(b)
 	r.watch.timer.Stop()
 	r.at += int64(n)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.watch.explain(networkError(err))
 	}
 	return n, err

@@ -183,7 +183,7 @@ func (f *remoteFile) read(b []byte, offset int64) (int, error) {
 		}
 	}
 	n, err := f.reply.Read(b)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = networkError(io.ErrUnexpectedEOF) // if more is needed, that is
 	}
 	return n, err
@@ -210,7 +210,7 @@ func (f *remoteFile) seek(offset int64, length int) (err error) {
 	case r.at > offset:
 		err = errWrongRange
 	default: // a server that has no ranges starts over
-		if _, err = io.CopyN(io.Discard, r, offset-r.at); err == io.EOF {
+		if _, err = io.CopyN(io.Discard, r, offset-r.at); errors.Is(err, io.EOF) {
 			err = networkError(io.ErrUnexpectedEOF)
 		}
 	}

@@ -92,7 +92,7 @@ func (s s3Settings) connect() (*minio.Core, error) {
 	}
 	if s.profile != "" && s.keyID == "" {
 		// The chain would go on as nobody. The parser's message may quote a secret.
-		if _, err := new(credentials.FileAWSCredentials).Retrieve(); err != nil {
+		if _, err := new(credentials.FileAWSCredentials).RetrieveWithCredContext(nil); err != nil {
 			return nil, flow.Hint(fmt.Errorf("the AWS profile %q gives no credentials", s.profile),
 				"check AWS_PROFILE and ~/.aws/credentials; if it uses single sign-on, log in again")
 		}

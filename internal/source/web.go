@@ -89,12 +89,12 @@ func (w webObject) get(ctx context.Context, span string) (io.ReadCloser, http.He
 
 // statusError words a server's refusal; howToGetIn is the hint for one of access.
 func statusError(status int, reason, howToGetIn string) error {
-	switch {
-	case status == http.StatusRequestedRangeNotSatisfiable:
+	switch status {
+	case http.StatusRequestedRangeNotSatisfiable:
 		return errNoSuchRange
-	case status == http.StatusNotFound, status == http.StatusGone:
+	case http.StatusNotFound, http.StatusGone:
 		return flow.Hint(fmt.Errorf("no such object (%d %s)", status, reason), "check the location")
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case http.StatusUnauthorized, http.StatusForbidden:
 		return flow.Hint(fmt.Errorf("access is refused (%d %s)", status, reason), howToGetIn)
 	}
 	err := fmt.Errorf("the server answers %d %s", status, reason)
