@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -101,15 +102,21 @@ func (r *selectReader[T]) Read(ctx context.Context) (item T, err error) {
 func (r *selectReader[T]) turnPage(ctx context.Context) error {
 	if r.rows != nil {
 		err := r.rows.Err()
+		held, _ := r.rows.(*heldPage)
 		r.closePage()
 		if err != nil {
 			return r.source.failed(err)
 		}
 		r.ended = r.pageRows < r.pageSize
 		// A query that is slow to start needs pages long enough to be worth the wait.
-		if time.Since(r.opened) < max(time.Second, 10*r.startup) {
+		switch {
+		case held != nil && held.cut:
+			r.ended, r.pageSize = false, r.pageRows
+		case held != nil:
+			r.pageSize = max(int(min(4*int64(r.pageRows), int64(r.pageRows)*heldPageBytes/int64(held.size+1))), 1)
+		case time.Since(r.opened) < max(time.Second, 10*r.startup):
 			r.pageSize *= 4
-		} else {
+		default:
 			r.pageSize = max(r.pageSize/2, 64)
 		}
 	}
@@ -130,6 +137,14 @@ func (r *selectReader[T]) turnPage(ctx context.Context) error {
 	r.pageRows, r.opened = 0, time.Now()
 	if r.rows, err = r.tx.Query(ctx, sql, args...); err != nil {
 		return r.source.failed(err)
+	}
+	if pooled(r.tx) {
+		r.rows = holdPage(r.rows)
+		r.fields.describe(r.rows)
+		r.fields.types = pgtype.NewMap() // the connection's own goes back to the pool with it
+		endRead(r.tx)
+		r.tx = nil
+		return nil
 	}
 	r.fields.describe(r.rows)
 	return nil
