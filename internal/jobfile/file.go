@@ -81,7 +81,7 @@ func readFile(path string, words []string) (f parsed, err error) {
 	if r.needs(root, fields, "steps") {
 		f.Steps = r.steps(fields["steps"], "steps")
 	}
-	f.Values = r.identifying()
+	f.Values = r.identifying(f.declared)
 	return f, cmp.Or(r.mistakes.err(), err)
 }
 

@@ -78,6 +78,7 @@ func TestMistakesOfShape(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
 		"# nothing\n": "1:1 empty", "- a": "1:1 keys with values", "job: j": "1:1 steps is missing", "job: j\nsteps: []": "2:8 empty",
+		"job: j\nsteps: [{name: a, sql: b}]\nparams: {p: {default: password=a}}": "3:23 holds a password",
 		"job: j\nsteps:\n\t- a": "3:1 tabs", "job: j\nsteps:\n- from: {file: ${x}}": "3:16 put quotes",
 		"job: j\nsteps: [{name: a, sql: b}]\n---\njob: k": "3:1 second document", "job: j\nsteps: &s [*s]": "2:12 alias",
 		"job: j\nsteps:\n- {name: a, from: {file: a}, to: {table: t, key: [a]}}": "3:3 only with the mode upsert",

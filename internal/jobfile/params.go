@@ -3,7 +3,6 @@ package jobfile
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -52,6 +51,9 @@ func (r *reader) describe(n *yaml.Node, p *flow.Param) {
 	p.OneOf, p.Required = read[[]string](r, fields["one_of"], "one_of"), fields["default"] == nil
 	if required := fields["required"]; required != nil && read[bool](r, required, "required") != p.Required {
 		r.mistake(required, "a parameter is either required or has a default")
+	}
+	if err := checkStorable([]string{p.Default}); err != nil {
+		r.check(fields["default"], err)
 	}
 	if !p.Required && p.OneOf != nil && !slices.Contains(p.OneOf, p.Default) {
 		r.mistake(fields["default"], "the default is not one of %s", strings.Join(p.OneOf, ", "))
@@ -138,19 +140,20 @@ func (r *reader) substitute(n *yaml.Node, key string) (text string, known bool) 
 
 func (r *reader) use(name, key string) { r.uses[name] = append(r.uses[name], key) }
 
-// identifying returns the name=value words that tell one instance from another. Another
-// spelling of a path is the same run, and an input counts by its content alone.
-func (r *reader) identifying() []string {
+// identifying returns the name=value words that tell one instance from another. An
+// input counts by its content alone, and another spelling of a path is the same run.
+// Defaults take no part, so a job can gain a parameter and still know its earlier runs.
+func (r *reader) identifying(declared []flow.Param) []string {
 	var words []string
-	for _, name := range slices.Sorted(maps.Keys(r.values)) {
-		value := r.values[name]
-		switch keys := slices.Compact(r.uses[name]); {
-		case slices.Equal(keys, []string{"file"}):
-			continue
-		case slices.Equal(keys, []string{"files"}):
-			value = filepath.Clean(value)
+	for _, p := range declared {
+		value, keys := r.values[p.Name], slices.Compact(r.uses[p.Name])
+		if slices.Equal(keys, []string{"files"}) {
+			value, p.Default = filepath.Clean(value), filepath.Clean(p.Default)
 		}
-		words = append(words, name+"="+value)
+		if (p.Required || value != p.Default) && !slices.Equal(keys, []string{"file"}) {
+			words = append(words, p.Name+"="+value)
+		}
 	}
+	slices.Sort(words)
 	return words
 }

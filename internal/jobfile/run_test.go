@@ -1,6 +1,8 @@
 package jobfile_test
 
 import (
+	"bytes"
+	"encoding/csv"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,12 +36,13 @@ func run(s rig.Site, text string, more ...string) *rig.Process {
 func checkPapers(t *testing.T, s rig.Site) {
 	t.Helper()
 	want(t, s, "SELECT id || '=' || (raw->>'pages') FROM paper ORDER BY id", "0704.0010=14 hep-th/9901001=40")
-	exported := string(readFile(t, s.Dir, "export", "paper-00001.csv"))
-	rest, headed := strings.CutPrefix(exported, "id,doi,title\n")
-	const first, second = "0704.0010,10.5555/a,Drying hay faster\n", "hep-th/9901001,10.5555/b,\"Twine, and strings\"\n"
-	if !headed || rest != first+second && rest != second+first { // an identity column has the order of its sequence
-		t.Errorf("exported %q", exported)
+	records, err := csv.NewReader(bytes.NewReader(readFile(t, s.Dir, "export", "paper-00001.csv"))).ReadAll()
+	rig.Must(t, err)
+	var exported []string
+	for _, record := range records {
+		exported = append(exported, strings.Join(record, "|"))
 	}
+	want(t, s, "SELECT 'id|doi|title' UNION ALL (SELECT concat_ws('|', id, doi, title) FROM paper ORDER BY n)", strings.Join(exported, " "))
 }
 
 func TestTheExample(t *testing.T) {
@@ -63,7 +66,7 @@ func TestStockProcessesNeedNoCopy(t *testing.T) {
 	s, example := rig.Distributed(t), filepath.Join(rig.Root, "examples", "jobfile")
 	elsewhere := s
 	elsewhere.Dir = rig.Bare(t).Dir
-	elsewhere.Manager("serve").Await("manager ready")
+	elsewhere.Manager("serve", "--listen", "127.0.0.1:0").Await("manager ready")
 	s.Write("papers.jsonl", readFile(t, example, "papers.jsonl"))
 	run(s, string(readFile(t, example, "papers.yaml")), "file=papers.jsonl", "--detach").Exits(0)
 	rig.Must(t, os.Remove(filepath.Join(s.Dir, "job.yaml")))
@@ -114,6 +117,7 @@ steps:
 	want(t, s, "TABLE t", "1")
 	run(s, strings.Replace(mended, "(1)", " (1) -- the first", 1)).Exits(0).Says("resuming")
 	run(s, mended).Exits(exitAlreadyCompleted)
+	run(s, mended+"params: {added: {default: 1}}").Exits(exitAlreadyCompleted)
 	want(t, s, "TABLE t", "1 2 3")
 }
 
