@@ -106,13 +106,13 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 		if a.verbose {
 			a.level.Set(slog.LevelDebug)
 		}
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.connection.check(cmd))
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.check(cmd))
 		a.started = err == nil
 		return err
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log in detail")
-	a.connection.addFlags(root)
+	a.addFlags(root)
 
 	ctx := interruptible(a.stderr)
 	verb, err := root.ExecuteContextC(ctx)
