@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,7 +24,13 @@ var arxivTables = []table{
 	},
 }
 
-var arxivContenders = []string{windrowName, distributedName, floorName, clientFloorName, sqlOnlyName}
+var (
+	arxivContenders = []string{windrowName, distributedName, floorName, clientFloorName, sqlOnlyName}
+	arxivDefaults   = []string{windrowName, floorName, sqlOnlyName}
+	arxivSizes      = []string{"1GB", "3.5GB"}
+)
+
+const arxivFloorConnections = 3
 
 // arxivSuite times the arxiv job.
 type arxivSuite struct {
@@ -47,13 +52,13 @@ func arxivCommand() *cobra.Command {
 				return fmt.Errorf("unexpected argument %q: flags for the manager go after --", args[0])
 			}
 			a.managerFlags = args
-			return a.run(cmd.Context())
+			return a.serve(cmd.Context(), arxivContenders, func(s *server) error { return a.run(cmd.Context(), s) })
 		},
 	}
 	a.register(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&a.only, "only", []string{windrowName, floorName, sqlOnlyName}, "contenders, from "+strings.Join(arxivContenders, ", "))
-	flags.StringSliceVar(&a.sizes, "sizes", []string{"1GB", "3.5GB"}, `sizes of the inputs to make; "" for the small input alone`)
+	flags.StringSliceVar(&a.only, "only", arxivDefaults, "contenders, from "+strings.Join(arxivContenders, ", "))
+	flags.StringSliceVar(&a.sizes, "sizes", arxivSizes, `sizes of the inputs to make; "" for the small input alone`)
 	flags.StringVar(&a.file, "file", "", "time this snapshot instead: plain JSON Lines with LF line ends")
 	flags.StringVar(&a.repeat, "repeat", "", "make the inputs by repeating this file's records, instead of generating them")
 	flags.StringVar(&a.smallFile, "small-file", "", fmt.Sprintf("the small input (default: %d generated records)", smallRecords))
@@ -63,41 +68,32 @@ func arxivCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *arxivSuite) run(ctx context.Context) (err error) {
-	if err := a.check(arxivContenders); err != nil {
+// scaledArxivSuite is the suite with none of its own flags given.
+var scaledArxivSuite = suite{arxivContenders, arxivDefaults, func(ctx context.Context, s *server, opts options) error {
+	return (&arxivSuite{options: opts, sizes: arxivSizes}).run(ctx, s)
+}}
+
+func (a *arxivSuite) run(ctx context.Context, s *server) error {
+	inputs, err := a.largeInputs(ctx)
+	if err != nil {
 		return err
 	}
-	if a.dir, err = filepath.Abs(a.dir); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(a.dir, 0o755); err != nil {
-		return err
-	}
-	return withServer(ctx, a.options, func(s *server) error {
-		if err := printSetting(ctx, s); err != nil {
-			return err
-		}
-		inputs, err := a.largeInputs(ctx)
+	// The small input goes first: it shows a broken manager in seconds.
+	if slices.Contains(a.only, windrowName) {
+		small, err := a.smallInput(ctx)
 		if err != nil {
 			return err
 		}
-		// The small input goes first: it shows a broken manager in seconds.
-		if slices.Contains(a.only, windrowName) {
-			small, err := a.smallInput(ctx)
-			if err != nil {
-				return err
-			}
-			if err := a.measure(ctx, s, small, []string{windrowName}); err != nil {
-				return err
-			}
+		if err := a.measure(ctx, s, small, []string{windrowName}); err != nil {
+			return err
 		}
-		for _, in := range inputs {
-			if err := a.measure(ctx, s, in, a.only); err != nil {
-				return err
-			}
+	}
+	for _, in := range inputs {
+		if err := a.measure(ctx, s, in, a.only); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // measure races the named contenders on one input, and prints the results.
@@ -111,19 +107,19 @@ func (a *arxivSuite) measure(ctx context.Context, s *server, in input, names []s
 	}
 	bySQL := sqlOnly(s, in, storage)
 	refDir := filepath.Join(a.dir, "reference-"+fingerprint(in.version, parseStaged, fmt.Sprint(arxivTables), digestQuery))
-	ref, err := loadReference(ctx, s, refDir, arxivTables, bySQL)
+	ref, err := loadReference(ctx, s, reference{dir: refDir, tables: arxivTables, parts: arxivFloorConnections}, bySQL)
 	if err != nil {
 		return err
 	}
 	args := append([]string{"run", "arxiv", "file=" + in.path, "--json"}, a.managerFlags...)
-	contenders := slices.DeleteFunc([]contender{
-		windrow(s, a.options, in.path, args),
-		distributed(s, a.options, in.path, args),
+	contenders := chosen(names,
+		windrow(s, a.options, args, in.path),
+		distributed(s, a.options, args, in.path),
 		floor(ctx, s, ref, storage),
 		clientFloor(s, ref, storage),
 		bySQL,
-	}, func(c contender) bool { return !slices.Contains(names, c.name) })
-	results, err := race(ctx, s, contenders, a.rounds, arxivTables, ref.digests)
+	)
+	results, err := race(contenders, a.rounds, ref.attempt(ctx, s))
 	if err != nil {
 		return err
 	}

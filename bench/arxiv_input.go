@@ -57,6 +57,7 @@ func (a *arxivSuite) largeInputs(ctx context.Context) ([]input, error) {
 		if err != nil || size == 0 {
 			return nil, fmt.Errorf("--sizes: %q is not a size such as 1GB", text)
 		}
+		size = max(uint64(float64(size)*a.scale), 1)
 		var in input
 		if a.repeat != "" {
 			in, err = a.repeated(ctx, int64(size))

@@ -74,7 +74,7 @@ func TestFloorReproducesTheReference(t *testing.T) {
 	t.Parallel()
 	s, _ := loaded(t)
 	want := mustDigest(t, s)
-	ref := reference{dir: t.TempDir(), tables: arxivTables}
+	ref := reference{dir: t.TempDir(), tables: arxivTables, parts: arxivFloorConnections}
 	if err := ref.export(t.Context(), s, want); err != nil {
 		t.Fatal(err)
 	}

@@ -1,22 +1,20 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
 
 const (
-	floorName        = "floor"
-	clientFloorName  = "floor-client"
-	floorConnections = 3
+	floorName       = "floor"
+	clientFloorName = "floor-client"
 )
 
 // A reference is the right outcome for one input: the tables' digests, and
@@ -24,19 +22,19 @@ const (
 type reference struct {
 	dir     string
 	tables  []table
+	parts   int
 	digests []digest
 }
 
-// loadReference reads the reference cached in dir. If there is none, it runs source once to make it.
-func loadReference(ctx context.Context, s *server, dir string, tables []table, source contender) (reference, error) {
-	ref := reference{dir: dir, tables: tables}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+// loadReference completes ref from the cache in its dir. If there is none, it runs source once to make it.
+func loadReference(ctx context.Context, s *server, ref reference, source contender) (reference, error) {
+	if err := os.MkdirAll(ref.dir, 0o755); err != nil {
 		return ref, err
 	}
-	summary := filepath.Join(dir, "digests.json")
+	summary := filepath.Join(ref.dir, "digests.json")
 	err := cached(summary, func(w io.Writer) error {
 		progress("  making the reference with %s", source.name)
-		_, digests, err := source.attempt(ctx, s, tables)
+		_, digests, err := source.attempt(ctx, s, ref.tables)
 		if err != nil {
 			return err
 		}
@@ -52,23 +50,35 @@ func loadReference(ctx context.Context, s *server, dir string, tables []table, s
 	return ref, err
 }
 
+// attempt returns the way to run a loader, which fails unless it leaves r's rows.
+func (r reference) attempt(ctx context.Context, s *server) func(contender) (measurement, error) {
+	return func(c contender) (measurement, error) {
+		m, got, err := c.attempt(ctx, s, r.tables)
+		if err == nil {
+			err = r.compare(got)
+		}
+		return m, err
+	}
+}
+
+func (r reference) compare(got []digest) error {
+	if !slices.Equal(got, r.digests) {
+		return fmt.Errorf("its rows differ from the reference: got %+v, want %+v", got, r.digests)
+	}
+	return nil
+}
+
 func (r reference) file(t table, part int) string {
 	return filepath.Join(r.dir, fmt.Sprintf("%s.%d.copy", t.name, part))
 }
 
 func (r reference) export(ctx context.Context, s *server, digests []digest) error {
-	return s.inParallel(ctx, floorConnections, func(ctx context.Context, conn *pgx.Conn, part int) error {
+	return s.inParallel(ctx, r.parts, func(ctx context.Context, conn *pgx.Conn, part int) error {
 		for i, t := range r.tables {
-			rows := (digests[i].Rows + floorConnections - 1) / floorConnections
+			rows := (digests[i].Rows + int64(r.parts) - 1) / int64(r.parts)
 			statement := fmt.Sprintf("COPY (SELECT %s FROM %s ORDER BY %s OFFSET %d LIMIT %d) TO STDOUT (FORMAT binary)",
 				t.columns, t.name, t.key, int64(part)*rows, rows)
-			err := cached(r.file(t, part), func(file io.Writer) error {
-				w := bufio.NewWriterSize(file, 1<<20)
-				if _, err := conn.PgConn().CopyTo(ctx, w, statement); err != nil {
-					return err
-				}
-				return w.Flush()
-			})
+			err := cached(r.file(t, part), func(file io.Writer) error { return copyOut(ctx, conn, file, statement) })
 			if err != nil {
 				return err
 			}
@@ -86,7 +96,7 @@ func floor(ctx context.Context, s *server, ref reference, storage string) conten
 		return c
 	}
 	return copying(s, ref, storage, floorName, "read by the server", func(ctx context.Context, conn *pgx.Conn, t table, path string) error {
-		return execAll(ctx, conn, fmt.Sprintf("COPY %s FROM '%s' (FORMAT binary)", t.name, strings.ReplaceAll(path, "'", "''")))
+		return execAll(ctx, conn, "COPY "+t.name+" FROM "+literal(path)+" (FORMAT binary)")
 	})
 }
 
@@ -102,9 +112,9 @@ func clientFloor(s *server, ref reference, storage string) contender {
 type copyFunc func(ctx context.Context, conn *pgx.Conn, t table, path string) error
 
 func copying(s *server, ref reference, storage, name, how string, copyFile copyFunc) contender {
-	c := contender{name: name, note: fmt.Sprintf("COPY from ready-made binary files on %d connections, %s", floorConnections, how)}
+	c := contender{name: name, note: fmt.Sprintf("COPY from ready-made binary files on %d connections, %s", ref.parts, how)}
 	for _, t := range ref.tables {
-		for part := range floorConnections {
+		for part := range ref.parts {
 			c.reads = append(c.reads, ref.file(t, part))
 		}
 	}
@@ -113,7 +123,7 @@ func copying(s *server, ref reference, storage, name, how string, copyFile copyF
 			return measurement{}, err
 		}
 		return timed(func() error {
-			return s.inParallel(ctx, floorConnections, func(ctx context.Context, conn *pgx.Conn, part int) error {
+			return s.inParallel(ctx, ref.parts, func(ctx context.Context, conn *pgx.Conn, part int) error {
 				for i := range ref.tables {
 					// Starting on different tables, the connections wait less for each other's locks.
 					t := ref.tables[(part+i)%len(ref.tables)]

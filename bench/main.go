@@ -1,8 +1,8 @@
 // Command bench runs Windrow's benchmarks.
 //
-//	go run ./bench arxiv [flags]
+//	go run ./bench arxiv|load|export|all [flags]
 //
-// A suite times several ways of loading the same input into the same server,
+// A suite times several ways of moving the same rows into or out of one server,
 // taking turns, and fails unless they all leave the same rows.
 package main
 
@@ -11,6 +11,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,12 +34,15 @@ func run() error {
 	defer stop()
 	root := &cobra.Command{
 		Use:               "bench",
-		Short:             "Time Windrow against other ways of loading the same rows",
+		Short:             "Time Windrow against other ways of moving the same rows",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(arxivCommand(), natsCommand())
+	root.AddCommand(arxivCommand(), natsCommand(),
+		suiteCommand("load", "Time load against plain COPY and other loaders", loadSuite),
+		suiteCommand("export", "Time export against psql", exportSuite),
+		suiteCommand("all", "Run every suite", scaledArxivSuite, loadSuite, exportSuite))
 	return root.ExecuteContext(ctx)
 }
 
@@ -49,6 +55,7 @@ type options struct {
 	dir             string
 	databaseURL     string
 	tuned           bool
+	scale           float64
 }
 
 func (o *options) register(cmd *cobra.Command) {
@@ -60,8 +67,62 @@ func (o *options) register(cmd *cobra.Command) {
 	flags.StringVar(&o.dir, "dir", ".cache/bench", "folder for the server's data and for cached inputs")
 	flags.StringVar(&o.databaseURL, "database-url", "",
 		"use a temporary database on this server, as a role that may CREATE DATABASE and CHECKPOINT (password in PGPASSWORD)")
+	flags.Float64Var(&o.scale, "scale", 1, "multiply the size of the inputs that are made, such as by 0.05 for a quick look")
 	flags.BoolVar(&o.tuned, "tuned", false, "give the server the private Postgres's settings instead of stock ones")
 	cmd.MarkFlagsMutuallyExclusive("database-url", "tuned")
+}
+
+// A suite races those of its contenders that the options name, and prints the results.
+type suite struct {
+	contenders []string
+	defaults   []string
+	run        func(ctx context.Context, s *server, opts options) error
+}
+
+func suiteCommand(name, short string, suites ...suite) *cobra.Command {
+	var (
+		opts                 options
+		contenders, defaults []string
+	)
+	for _, one := range suites {
+		contenders, defaults = append(contenders, one.contenders...), append(defaults, one.defaults...)
+	}
+	contenders, defaults = slices.Compact(slices.Sorted(slices.Values(contenders))), slices.Compact(slices.Sorted(slices.Values(defaults)))
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return opts.serve(cmd.Context(), contenders, func(s *server) error {
+				for _, one := range suites {
+					if err := one.run(cmd.Context(), s, opts); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		},
+	}
+	opts.register(cmd)
+	cmd.Flags().StringSliceVar(&opts.only, "only", defaults, "contenders, from "+strings.Join(contenders, ", "))
+	return cmd
+}
+
+// serve checks the options, and calls use with the server that they ask for.
+func (o *options) serve(ctx context.Context, contenders []string, use func(*server) error) (err error) {
+	if err := o.check(contenders); err != nil {
+		return err
+	}
+	if o.dir, err = filepath.Abs(o.dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(o.dir, 0o755); err != nil {
+		return err
+	}
+	return withServer(ctx, *o, func(s *server) error {
+		if err := printSetting(ctx, s); err != nil {
+			return err
+		}
+		return use(s)
+	})
 }
 
 // progress tells the user what is going on. Results go to stdout instead.

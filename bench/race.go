@@ -9,13 +9,18 @@ import (
 	"time"
 )
 
-// A contender is one way of filling the tables.
+// A contender is one way of doing a suite's work.
 type contender struct {
 	name  string
 	note  string   // how it works, for the report
 	reads []string // files to have in the page cache
-	// run starts from an empty database. Only its call of timed counts.
+	once  bool     // it is too slow to run in every round
+	// run starts, for a loader, from an empty database. Only its call of timed counts.
 	run func(ctx context.Context) (measurement, error)
+}
+
+func chosen(names []string, contenders ...contender) []contender {
+	return slices.DeleteFunc(contenders, func(c contender) bool { return !slices.Contains(names, c.name) })
 }
 
 // A measurement is the outcome of one run.
@@ -45,8 +50,8 @@ func (r result) median() time.Duration {
 	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
 }
 
-// race runs the contenders in turns, and fails as soon as one leaves other rows than the wanted ones.
-func race(ctx context.Context, s *server, contenders []contender, rounds int, tables []table, want []digest) ([]result, error) {
+// race runs the contenders in turns, and fails as soon as an attempt does.
+func race(contenders []contender, rounds int, attempt func(contender) (measurement, error)) ([]result, error) {
 	results := make([]result, len(contenders))
 	for i, c := range contenders {
 		results[i].contender = c
@@ -55,10 +60,10 @@ func race(ctx context.Context, s *server, contenders []contender, rounds int, ta
 		for turn := range results {
 			// Each round starts with another contender, so that none always meets the coldest server.
 			r := &results[(round+turn)%len(results)]
-			m, got, err := r.attempt(ctx, s, tables)
-			if err == nil && !slices.Equal(got, want) {
-				err = fmt.Errorf("its tables differ from the reference: got %+v, want %+v", got, want)
+			if r.once && round > 0 {
+				continue
 			}
+			m, err := attempt(r.contender)
 			if err != nil {
 				return nil, fmt.Errorf("%s, round %d: %w", r.name, round+1, err)
 			}
@@ -91,6 +96,9 @@ func (c contender) attempt(ctx context.Context, s *server, tables []table) (meas
 func (o *options) check(contenders []string) error {
 	if o.rounds < 1 || o.workers < 1 || len(o.only) == 0 {
 		return errors.New("--rounds, --workers and --only each need at least one")
+	}
+	if o.scale <= 0 {
+		return errors.New("--scale must be above 0")
 	}
 	for _, name := range o.only {
 		if !slices.Contains(contenders, name) {

@@ -43,12 +43,19 @@ func procField(path, name string) string {
 
 // printResults prints one race: each round, the medians, and Windrow's ratios to the others.
 func printResults(title string, digests []digest, results []result) error {
+	if len(results) == 0 {
+		return nil
+	}
 	var rows []string
 	for _, d := range digests {
 		rows = append(rows, fmt.Sprintf("%s rows in %s", humanize.Comma(d.Rows), d.Table))
 	}
 	lines := [][]string{{"seconds"}}
-	for round := range results[0].rounds {
+	rounds := 0
+	for _, r := range results {
+		rounds = max(rounds, len(r.rounds))
+	}
+	for round := range rounds {
 		lines[0] = append(lines[0], fmt.Sprintf("round %d", round+1))
 	}
 	lines[0] = append(lines[0], "median", "peak memory")
@@ -57,6 +64,7 @@ func printResults(title string, digests []digest, results []result) error {
 		for _, m := range r.rounds {
 			line = append(line, fmt.Sprintf("%.3f", m.elapsed.Seconds()))
 		}
+		line = append(line, make([]string, rounds-len(r.rounds))...)
 		lines = append(lines, append(line, fmt.Sprintf("%.3f", r.median().Seconds()), r.describePeaks()))
 	}
 	for _, ours := range results {
@@ -88,9 +96,10 @@ func (r result) isWindrow() bool { return r.name == windrowName || r.name == dis
 // ratioLine has a ratio per round, and last the ratio of the medians.
 func ratioLine(ours, other result) []string {
 	line := []string{ours.name + " / " + other.name}
-	for round, m := range ours.rounds {
-		line = append(line, fmt.Sprintf("%.2fx", m.elapsed.Seconds()/other.rounds[round].elapsed.Seconds()))
+	for round, m := range other.rounds {
+		line = append(line, fmt.Sprintf("%.2fx", ours.rounds[round].elapsed.Seconds()/m.elapsed.Seconds()))
 	}
+	line = append(line, make([]string, len(ours.rounds)-len(other.rounds))...)
 	return append(line, fmt.Sprintf("%.2fx", ours.median().Seconds()/other.median().Seconds()), "")
 }
 

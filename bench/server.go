@@ -132,6 +132,11 @@ func (s *server) inParallel(ctx context.Context, n int, work func(ctx context.Co
 	return group.Wait()
 }
 
+// execTogether runs each statement on a connection of its own.
+func (s *server) execTogether(ctx context.Context, statements ...string) error {
+	return s.inParallel(ctx, len(statements), func(ctx context.Context, conn *pgx.Conn, i int) error { return execAll(ctx, conn, statements[i]) })
+}
+
 func connected(ctx context.Context, url string, use func(*pgx.Conn) error) error {
 	conn, err := pgx.Connect(ctx, url)
 	if err != nil {

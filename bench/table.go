@@ -13,6 +13,7 @@ type table struct {
 	key        string // a bigint column
 	columns    string
 	definition string
+	keyless    bool // it is not meant to have a primary key
 }
 
 // A digest sums up a table's rows, whatever their order.
@@ -24,11 +25,11 @@ type digest struct {
 
 // digestQuery hashes each record's hash again. That one is linear in its
 // columns, so values that had swapped rows would cancel out in the sum.
-const digestQuery = `
-	SELECT count(*), coalesce(sum(hashtextextended(hash_record_extended(ROW(%[1]s), 0)::text, 0)), 0)::text,
-	       EXISTS (SELECT FROM pg_class c JOIN pg_index i ON i.indrelid = c.oid
-	               WHERE c.oid = '%[2]s'::regclass AND c.relpersistence = 'p' AND i.indisprimary)
-	FROM %[2]s`
+const digestQuery = `SELECT count(*), coalesce(sum(hashtextextended(hash_record_extended(ROW(%s), 0)::text, 0)), 0)::text FROM %s`
+
+const ordinaryQuery = `
+	SELECT relpersistence = 'p' AND ($2 OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary))
+	FROM pg_class c WHERE oid = $1::text::regclass`
 
 // inlineStorage keeps rows that fit in a page from being compressed or moved out of line.
 const inlineStorage = "WITH (toast_tuple_target = 8160)"
@@ -45,17 +46,23 @@ func (s *server) createTables(ctx context.Context, tables []table, storage strin
 // digests also refuses a table that is cheaper to fill than the one asked for.
 func (s *server) digests(ctx context.Context, tables []table) ([]digest, error) {
 	digests := make([]digest, len(tables))
-	return digests, s.inParallel(ctx, len(tables), func(ctx context.Context, conn *pgx.Conn, i int) error {
-		t, d := tables[i], &digests[i]
-		d.Table = t.name
-		query := fmt.Sprintf(digestQuery, t.columns, t.name)
+	return digests, s.inParallel(ctx, len(tables), func(ctx context.Context, conn *pgx.Conn, i int) (err error) {
+		t := tables[i]
 		var ordinary bool
-		if err := conn.QueryRow(ctx, query).Scan(&d.Rows, &d.Checksum, &ordinary); err != nil {
+		if err := conn.QueryRow(ctx, ordinaryQuery, t.name, t.keyless).Scan(&ordinary); err != nil {
 			return fmt.Errorf("check %s: %w", t.name, err)
 		}
 		if !ordinary {
-			return fmt.Errorf("%s is not a logged table with a primary key", t.name)
+			return fmt.Errorf("%s is not a logged table, or lacks its primary key", t.name)
 		}
-		return nil
+		digests[i], err = t.digest(ctx, conn, t.name)
+		return err
 	})
+}
+
+// digest sums up the rows of from, which has t's columns.
+func (t table) digest(ctx context.Context, conn *pgx.Conn, from string) (digest, error) {
+	d := digest{Table: t.name}
+	err := conn.QueryRow(ctx, fmt.Sprintf(digestQuery, t.columns, from)).Scan(&d.Rows, &d.Checksum)
+	return d, err
 }

@@ -37,11 +37,11 @@ func (o *options) checkPrograms() error {
 }
 
 // windrow is the manager with nothing configured but the database.
-func windrow(s *server, opts options, input string, args []string) contender {
+func windrow(s *server, opts options, args []string, reads ...string) contender {
 	return contender{
 		name:  windrowName,
 		note:  "manager " + strings.Join(args, " ") + ", from start to exit",
-		reads: []string{input},
+		reads: reads,
 		run: func(ctx context.Context) (measurement, error) {
 			return runProcesses(ctx, opts, 0, args, "DATABASE_URL="+s.url)
 		},
@@ -49,11 +49,11 @@ func windrow(s *server, opts options, input string, args []string) contender {
 }
 
 // distributed is the manager with NATS and the workers in processes of their own.
-func distributed(s *server, opts options, input string, args []string) contender {
+func distributed(s *server, opts options, args []string, reads ...string) contender {
 	return contender{
 		name:  distributedName,
 		note:  fmt.Sprintf("the same job on an external NATS and %d worker processes, which start with the manager", opts.workers),
-		reads: []string{input},
+		reads: reads,
 		run: func(ctx context.Context) (measurement, error) {
 			nats, natsURL, err := startNATS(ctx)
 			if err != nil {
