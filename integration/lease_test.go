@@ -44,6 +44,33 @@ func TestBlackHoledConnection(t *testing.T) {
 	}
 }
 
+// The backend has locked rows of the state, and never hears that its client has given up.
+func TestBlackHoleBeforeAShortTransactionCommits(t *testing.T) {
+	t.Parallel()
+	for name, statement := range map[string]string{"heartbeat": rig.Heartbeat, "claim": claiming} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCounting(t, rig.Distributed(t))
+			victim := c.proxied.Worker()
+			chunks, trap := c.proxy.Hold(rig.AfterCommit, rig.Chunk, 0), c.proxy.Hold(rig.BeforeCommit, statement, 0)
+			run := count(c.Site)
+			if statement == rig.Heartbeat { // it must be one that renews a lease
+				trap.Release()
+				chunks.Await(run)
+				trap = c.proxy.Hold(rig.BeforeCommit, statement, 0)
+			}
+			trap.Await(run)
+			trap.BlackHole()
+			victim.Kill()
+			chunks.Cut()
+			c.Worker()
+			c.completes(run)
+		})
+	}
+}
+
+const claiming = `WITH claimed AS`
+
 func TestKilledJustAfterCommitDoublesNothing(t *testing.T) {
 	t.Parallel()
 	c := newCounting(t, rig.New(t))
@@ -59,7 +86,7 @@ func TestWorkerThatLosesTheDatabaseIsRelieved(t *testing.T) {
 	t.Parallel()
 	c := newCounting(t, rig.Distributed(t))
 	c.proxied.Worker("--slots=1")
-	trap, run := c.proxy.Hold(rig.AfterCommit, `WITH claimed AS`, 0), count(c.Site, "parts=2")
+	trap, run := c.proxy.Hold(rig.AfterCommit, claiming, 0), count(c.Site, "parts=2")
 	trap.Await(run)
 	c.proxy.Refuse()
 	c.Worker()

@@ -164,7 +164,14 @@ func (r *round) check(want *result) {
 		r.site.Manager(r.command()...).Exits(exitDone)
 	}
 	r.compare(r.work.result(r, r.site), want)
-	r.site.Await(`SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'windrow%' AND state <> 'idle')`)
+	// Behind a black hole a backend may outlive its process, but it must not keep rows locked.
+	rig.Eventually(r.t, func() error {
+		if locking := rig.Value[[]string](r.site, `SELECT ARRAY(SELECT concat_ws(', ', application_name, state, query)
+			FROM pg_stat_activity WHERE application_name LIKE 'windrow%' AND backend_xid IS NOT NULL)`); len(locking) > 0 {
+			return fmt.Errorf("transactions are left open: %q", locking)
+		}
+		return nil
+	})
 }
 
 // count keeps the strikes that fell, by the database's own record, between the start and the end of a run.
