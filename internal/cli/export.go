@@ -24,6 +24,7 @@ appear once all are complete, and then a manifest with their counts and checksum
 	own.StringVar(&spec.Query, "query", "", "one `SELECT` to export instead; it runs read-only, in UTC")
 	own.StringVar(&spec.Out, "out", "", "the `file` to write: .csv, .tsv or .jsonl, and then .gz or .zst to compress it")
 	own.IntVar(&spec.ItemsPerFile, "items-per-file", 0, "write numbered files of `N` rows each; by default one file")
+	own.StringSliceVar(&spec.Columns, "columns", nil, "write only these `columns`, in this order")
 	own.StringSliceVar(&spec.Key, "key", nil, "order and split the rows by these `columns`; by default a table's primary key")
 	own.BoolVar(&spec.Spreadsheet, "spreadsheet", false, "write CSV for spreadsheets, in which cells such as =1+1 stay text")
 	own.BoolVar(&spec.Overwrite, "overwrite", false, "replace the files of an earlier export to the same path")

@@ -34,6 +34,7 @@ func TestEverySourceGivesOneResultHoweverItIsSplit(t *testing.T) {
 		"SELECT * FROM keyed ORDER BY n":               {Table: "keyed"},
 		"SELECT * FROM keyed ORDER BY few, n":          {Table: "keyed", Key: []string{"FEW"}},
 		"SELECT * FROM keyed ORDER BY word, n":         {Table: `"Two Part"`},
+		"SELECT word, few FROM keyed ORDER BY n":       {Table: "keyed", Columns: []string{"word", "few"}},
 		"SELECT * FROM bare ORDER BY ctid":             {Table: "bare"},
 		"SELECT * FROM kept ORDER BY ctid":             {Table: "kept"},
 		"SELECT * FROM parted ORDER BY ctid, tableoid": {Table: "parted"},

@@ -84,7 +84,10 @@ func (e export) describe(ctx context.Context, tx pgx.Tx) (s source, err error) {
 			return s, e.failed(err)
 		}
 	}
-	if err := e.arrange(&s, t); err != nil || len(e.Key) == 0 {
+	if err := e.arrange(&s, t); err != nil {
+		return s, err
+	}
+	if s.Columns, err = e.choose(s.Columns); err != nil || len(e.Key) == 0 {
 		return s, err
 	}
 	_, err = e.lock(ctx, tx, s.From+" ORDER BY "+strings.Join(s.Order, ", ")) // not every type can be sorted
@@ -189,6 +192,25 @@ func tieBreakers(columns []column) []string {
 	return order
 }
 
+// choose narrows all to the columns that the spec names, if it names any.
+func (e export) choose(all []column) ([]column, error) {
+	if len(e.Columns) == 0 {
+		return all, nil
+	}
+	var chosen []column
+	for _, name := range e.Columns {
+		c, err := e.column(all, name)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(chosen, c) {
+			return nil, fmt.Errorf("the column %q is named twice", name)
+		}
+		chosen = append(chosen, c)
+	}
+	return chosen, nil
+}
+
 // column finds one by its exact name or, as SQL would, by that name in lower case.
 func (e export) column(columns []column, name string) (column, error) {
 	for _, spelling := range []string{name, strings.ToLower(strings.TrimSpace(name))} {
@@ -197,7 +219,7 @@ func (e export) column(columns []column, name string) (column, error) {
 		}
 	}
 	return column{}, step.Hint(fmt.Errorf("%s has no column %q", e.label(), name),
-		"choose the key from "+strings.Join(each(columns, func(c column) string { return c.Name }), ", "))
+		"choose from "+strings.Join(each(columns, func(c column) string { return c.Name }), ", "))
 }
 
 func each[T, U any](items []T, fn func(T) U) []U {

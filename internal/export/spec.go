@@ -17,6 +17,8 @@ type Spec struct {
 	// Query is one SELECT, which may change nothing. Args are its $1, $2 and so on.
 	Query string   `json:"query,omitempty" yaml:"query"`
 	Args  []string `json:"args,omitempty"  yaml:"-"`
+	// Columns is those to write, in this order. By default it is all.
+	Columns []string `json:"columns,omitempty" yaml:"columns"`
 	// Key is the columns by which rows are ordered and shared out between
 	// partitions. They need not be unique. A table's default is its primary key.
 	Key []string `json:"key,omitempty" yaml:"key"`
