@@ -49,7 +49,7 @@ func (p *process) wait() (peak, error) {
 	if err := p.Wait(); err != nil {
 		return peak{}, fmt.Errorf("%s: %w\n%s", p.name, err, bytes.TrimSpace(p.stderr.Bytes()))
 	}
-	resident := p.ProcessState.SysUsage().(*syscall.Rusage).Maxrss //nolint:forcetypeassert // so on every Unix
+	resident := p.ProcessState.SysUsage().(*syscall.Rusage).Maxrss //nolint:errcheck,forcetypeassert // so on every Unix
 	if runtime.GOOS != "darwin" {
 		resident *= 1024
 	}

@@ -59,6 +59,7 @@ func TestFiles(t *testing.T) {
 	t.Parallel()
 	db := database(t, `CREATE TABLE t (id int PRIMARY KEY, v text);
 		INSERT INTO t VALUES (5, '=1+1'), (4, e'a\tb'), (-3, ''), (2, NULL), (1, '\.');
+		CREATE TABLE spread AS SELECT e'{\r\n"a":\n[1,\n2]}'::json AS doc;
 		CREATE TABLE empty (LIKE t)`)
 	const header = "\"id\",\"v\"\n"
 	for _, c := range []struct {
@@ -72,6 +73,7 @@ func TestFiles(t *testing.T) {
 			`{"id":-3,"v":""}` + "\n" + `{"id":1,"v":"\\."}` + "\n" + `{"id":2,"v":null}` + "\n",
 			`{"id":4,"v":"a\tb"}` + "\n" + `{"id":5,"v":"=1+1"}` + "\n",
 		}},
+		{export.Spec{Table: "spread", Out: "t.jsonl"}, []string{`{"doc":{  "a": [1, 2]}}` + "\n"}},
 		{export.Spec{Table: "empty", Out: "t.csv"}, []string{header}},
 		{export.Spec{Table: "empty", Out: "t.jsonl.gz", ItemsPerFile: 5}, []string{""}},
 	} {

@@ -76,11 +76,9 @@ func appendOneLine(dst, value []byte) []byte {
 	start := len(dst)
 	dst = append(dst, value...)
 	for _, lineEnd := range []byte("\n\r") {
-		for rest, i := dst[start:], 0; ; rest = rest[i:] {
-			if i = bytes.IndexByte(rest, lineEnd); i < 0 {
-				break
-			}
-			rest[i] = ' '
+		rest := dst[start:]
+		for i := bytes.IndexByte(rest, lineEnd); i >= 0; i = bytes.IndexByte(rest, lineEnd) {
+			rest[i], rest = ' ', rest[i+1:]
 		}
 	}
 	return dst
