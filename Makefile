@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 LDFLAGS := -X github.com/windrow-batch/windrow/internal/cli.release=$(VERSION)
+SUITE ?= all
 LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -27,7 +28,7 @@ lint: $(LINT) ## Vet and lint all code, tests too
 $(LINT):
 	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-bench: build ## Time Windrow beside Postgres's own floor and the alternatives (ARGS passes flags)
-	go run ./bench arxiv $(ARGS)
+bench: build ## Time Windrow beside Postgres's own floor and the alternatives (SUITE=arxiv, load or export; ARGS)
+	go run ./bench $(SUITE) $(ARGS)
 
 include cluster.mk

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/windrow-batch/windrow/internal/flow"
 )
 
 // wire is a chunk as protocol messages, ready for the socket: for each COPY, its
@@ -42,7 +44,7 @@ func (w *wire) endRow() {
 func (w *wire) endCopy(statement string) {
 	w.closeFrame()
 	w.buf = append(w.buf, 'c', 0, 0, 0, 4)
-	w.sql = append(w.sql, statement...)
+	w.sql = append(append(w.sql, flow.ReadyCopy...), statement...)
 }
 
 // send runs the statements of w. It returns how many rows were taken and how many

@@ -37,6 +37,13 @@ func (s *Store) EvictStrays(ctx context.Context) error {
 	})
 }
 
+// evictCutOff ends short transactions whose last bytes never arrived. They belong to no
+// lease, and the server's idle timeout does not apply in the middle of a statement.
+func (b *batch) evictCutOff() {
+	b.add(evictWhere+`application_name ~ ':(quick|register|launcher|migrate)$' AND wait_event = 'ClientRead'
+		AND state_change < clock_timestamp() - interval '3 s'`, b.store.Tag(""))
+}
+
 // revoke takes the partitions p of steps s that meet a condition from their owners.
 func (tx Tx) revoke(ctx context.Context, condition string, args ...any) error {
 	_, err := tx.revokeAndList(ctx, condition, args...)

@@ -90,13 +90,11 @@ func (h *heart) beat(ctx context.Context) {
 	h.mu.Lock()
 	leases, workers := maps.Clone(h.leases), slices.Collect(maps.Values(h.workers))
 	h.mu.Unlock()
-	if len(leases) == 0 && len(workers) == 0 {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, 2*heartbeat)
 	defer cancel()
 	wanted := map[string]bool{}
 	err := h.store.quickOn(ctx, h.pool, func(b *batch) {
+		b.evictCutOff() // here, since everything else may be waiting for just those locks
 		// A lease that is locked is about to be deleted, and must not hold up the others.
 		b.add(`
 			WITH renewed AS (

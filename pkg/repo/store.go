@@ -94,7 +94,7 @@ func (s *Store) quick(ctx context.Context, build func(b *batch)) error {
 func (s *Store) quickOn(ctx context.Context, pool *pgxpool.Pool, build func(b *batch)) error {
 	b := &batch{store: s}
 	b.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	b.Queue("SET LOCAL synchronous_commit = off")
+	b.Queue(`SELECT set_config('synchronous_commit', 'off', true), set_config('application_name', $1, true)`, s.Tag("quick"))
 	build(b)
 	b.Queue("COMMIT")
 	// None of these takes long, so silence means that the connection is dead.
