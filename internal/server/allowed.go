@@ -18,7 +18,7 @@ import (
 // Allowed is where the files of a run that is asked for over HTTP may lie. The zero value allows none.
 type Allowed struct {
 	folders  []string // absolute, as the operator named them
-	prefixes []*url.URL
+	prefixes []string // of URLs, each ending in a slash
 }
 
 var remote = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
@@ -28,12 +28,10 @@ func Allow(places []string) (Allowed, error) {
 	var a Allowed
 	for _, place := range places {
 		if remote.MatchString(place) {
-			prefix, ok := plainURL(place)
-			if !ok || prefix.RawQuery != "" {
+			if !isPlainURL(place) || strings.ContainsAny(place, "?#") {
 				return a, errors.New("a URL prefix needs a host or bucket, and takes no user, password, query or dots")
 			}
-			prefix.Path = strings.TrimSuffix(prefix.Path, "/") + "/"
-			a.prefixes = append(a.prefixes, prefix)
+			a.prefixes = append(a.prefixes, strings.TrimSuffix(place, "/")+"/")
 			continue
 		}
 		if info, err := os.Stat(place); err != nil || !info.IsDir() {
@@ -48,13 +46,7 @@ func Allow(places []string) (Allowed, error) {
 	return a, nil
 }
 
-func (a Allowed) places() []string {
-	places := append([]string{}, a.folders...)
-	for _, prefix := range a.prefixes {
-		places = append(places, prefix.String())
-	}
-	return places
-}
+func (a Allowed) places() []string { return append(append([]string{}, a.folders...), a.prefixes...) }
 
 // refuse words the refusal of a location. It is the same whether or not anything is there.
 func (a Allowed) refuse(location string) error {
@@ -68,9 +60,9 @@ func (a Allowed) refuse(location string) error {
 // holds reports whether a file or URL is allowed. A path is taken as the source will open it.
 func (a Allowed) holds(location string) bool {
 	if remote.MatchString(location) {
-		u, ok := plainURL(location)
-		return ok && slices.ContainsFunc(a.prefixes, func(prefix *url.URL) bool {
-			return u.Scheme == prefix.Scheme && u.Host == prefix.Host && strings.HasPrefix(u.Path, prefix.Path)
+		return isPlainURL(location) && slices.ContainsFunc(a.prefixes, func(prefix string) bool {
+			// As it is written, since an object store takes a key without decoding it.
+			return strings.HasPrefix(location, prefix)
 		})
 	}
 	path, err := filepath.Abs(location)
@@ -109,11 +101,9 @@ func resolve(path string) (string, error) {
 	return filepath.Join(folder, filepath.Base(path)), err
 }
 
-// plainURL parses a URL in which no server can see a way up, however it decodes the path.
-func plainURL(location string) (*url.URL, bool) {
+// isPlainURL reports whether no server can see a way up in a URL, however it decodes the path.
+func isPlainURL(location string) bool {
 	u, err := url.Parse(location)
-	if err != nil || u.Host == "" || u.User != nil || strings.ContainsAny(u.Path, `\%`) {
-		return nil, false
-	}
-	return u, !slices.ContainsFunc(strings.Split(u.Path, "/"), func(part string) bool { return part == "." || strings.HasPrefix(part, "..") })
+	return err == nil && u.Host != "" && u.User == nil && !strings.ContainsAny(u.Path, `\%`) &&
+		!strings.Contains(u.Path, "/..") && !strings.Contains(location, "/../")
 }

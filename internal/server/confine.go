@@ -93,32 +93,23 @@ func (c confined) Lines(ctx context.Context, in flow.Input, offsets []int64) ([]
 	return c.source.Lines(ctx, in, offsets)
 }
 
-// confineOutputs returns a copy of job that refuses to publish files where it is not
-// allowed. Their paths usually come from parameters that are plain text.
-func confineOutputs(job *flow.Job, allowed Allowed) *flow.Job {
-	guarded := *job
-	guarded.Validate = func(ctx context.Context, env *flow.Env, params flow.JSON) error {
-		if job.Validate != nil {
-			if err := job.Validate(ctx, env, params); err != nil {
-				return err
+// checkOutputs refuses a job that would publish files where it is not allowed.
+// Their paths usually come from parameters that are plain text.
+func (a Allowed) checkOutputs(ctx context.Context, env *flow.Env, job *flow.Job, params flow.JSON) error {
+	for node := range job.Root.All() {
+		if node.Kind != flow.Staged {
+			continue
+		}
+		targets, err := node.Output.Targets(ctx, env, params)
+		if err != nil {
+			return err
+		}
+		for _, target := range targets {
+			// Numbered files and the staging folder go beside the path.
+			if path, ok := strings.CutPrefix(target, flow.FileTarget); ok && (!a.holds(path) || !a.holds(filepath.Dir(path))) {
+				return a.refuse(path)
 			}
 		}
-		for node := range job.Root.All() {
-			if node.Kind != flow.Staged {
-				continue
-			}
-			targets, err := node.Output.Targets(ctx, env, params)
-			if err != nil {
-				return err
-			}
-			for _, target := range targets {
-				// Numbered files and the staging folder go beside the path.
-				if path, ok := strings.CutPrefix(target, flow.FileTarget); ok && (!allowed.holds(path) || !allowed.holds(filepath.Dir(path))) {
-					return allowed.refuse(path)
-				}
-			}
-		}
-		return nil
 	}
-	return &guarded
+	return nil
 }

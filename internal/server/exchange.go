@@ -79,7 +79,7 @@ type problem struct {
 }
 
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
-	status, body := http.StatusInternalServerError, problem{Error: redact(err.Error()), Hint: redact(flow.HintOf(err))}
+	status, body := http.StatusInternalServerError, problem{Error: flow.Redact(err.Error()), Hint: flow.Redact(flow.HintOf(err))}
 	if done, ok := errors.AsType[*manager.AlreadyCompleted](err); ok {
 		status, body.ID, body.Hint = http.StatusConflict, done.ID, `to do it once more, send "again": true`
 	} else if known, ok := errors.AsType[answered](err); ok {

@@ -31,7 +31,6 @@ func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	runs, next := page(runs, limit, func(run *repo.Execution) int64 { return run.ID })
-	redactRuns(runs...)
 	return reply(w, http.StatusOK, struct {
 		Executions []*repo.Execution `json:"executions"`
 		Next       *int64            `json:"next"`
@@ -57,7 +56,6 @@ func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	redactRuns(failures...)
 	runs, err := store.LiveExecutions(ctx, overviewRuns)
 	if err != nil {
 		return err

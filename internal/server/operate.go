@@ -106,10 +106,24 @@ func (s *server) launch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return answered{err, http.StatusBadRequest}
 	}
-	request.Job, request.Again = confineOutputs(job, s.Allowed), body.Again
+	// Until the parameters have passed, a refusal is the request's fault. After that, something is in its way.
+	refused, checked := http.StatusBadRequest, *job
+	checked.Validate = func(ctx context.Context, env *flow.Env, params flow.JSON) (err error) {
+		if job.Validate != nil {
+			err = job.Validate(ctx, env, params)
+		}
+		if err == nil {
+			err = s.Allowed.checkOutputs(ctx, env, job, params)
+		}
+		if err == nil {
+			refused = http.StatusConflict
+		}
+		return err
+	}
+	request.Job, request.Again = &checked, body.Again
 	launch, err := s.confinedManager(nil).Submit(r.Context(), request)
 	if err != nil {
-		return refusedAs(http.StatusBadRequest, err)
+		return refusedAs(refused, err)
 	}
 	return s.answerChange(w, r, http.StatusAccepted, "run requested", launch.ID)
 }
@@ -146,23 +160,11 @@ func (s *server) abandon(w http.ResponseWriter, r *http.Request, run *repo.Execu
 
 // answerChange logs who changed a run, and answers with its report.
 func (s *server) answerChange(w http.ResponseWriter, r *http.Request, status int, event string, id int64) error {
-	report, err := s.report(r.Context(), id)
+	report, err := s.Manager.Store.Report(r.Context(), id)
 	if err != nil {
 		return err
 	}
 	s.Manager.Log.InfoContext(r.Context(), event, "job", report.Job, "execution", id, "client", r.RemoteAddr)
 	w.Header().Set("Location", fmt.Sprintf("%s/executions/%d", apiRoot, id))
 	return reply(w, status, report)
-}
-
-func (s *server) report(ctx context.Context, id int64) (*repo.Report, error) {
-	report, err := s.Manager.Store.Report(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	redactRuns(report.Execution)
-	for i, step := range report.Steps {
-		report.Steps[i].Error = redact(step.Error)
-	}
-	return report, nil
 }

@@ -19,7 +19,7 @@ const (
 )
 
 func (s *server) status(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
-	report, err := s.report(r.Context(), run.ID)
+	report, err := s.Manager.Store.Report(r.Context(), run.ID)
 	if err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (s *server) status(w http.ResponseWriter, r *http.Request, run *repo.Execut
 }
 
 func (s *server) sampledReport(ctx context.Context, id int64) (*repo.Report, []repo.Sample, error) {
-	report, err := s.report(ctx, id)
+	report, err := s.Manager.Store.Report(ctx, id)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -106,7 +106,7 @@ func (s *server) partitionMap(w http.ResponseWriter, r *http.Request, run *repo.
 	return reply(w, http.StatusOK, struct {
 		Cells   []repo.Cell          `json:"cells"`
 		Notable []repo.PartitionView `json:"notable"`
-	}{cells, redactPartitions(notable)})
+	}{cells, notable})
 }
 
 func (s *server) partitions(w http.ResponseWriter, r *http.Request, run *repo.Execution) error {
@@ -123,5 +123,5 @@ func (s *server) partitions(w http.ResponseWriter, r *http.Request, run *repo.Ex
 	return reply(w, http.StatusOK, struct {
 		Partitions []repo.PartitionView `json:"partitions"`
 		Next       *int64               `json:"next"`
-	}{redactPartitions(partitions), next})
+	}{partitions, next})
 }

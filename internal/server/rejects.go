@@ -49,7 +49,7 @@ func (s *server) rejects(w http.ResponseWriter, r *http.Request, run *repo.Execu
 		}
 		shown := manager.Reject{
 			Step: reject.Step, Place: reject.Place(lines[i]), Input: reject.Input, Line: lines[i], Unit: reject.Unit,
-			Position: reject.Position, Phase: reject.Phase, Reason: redact(reject.Reason), Raw: string(reject.Raw),
+			Position: reject.Position, Phase: reject.Phase, Reason: reject.Reason, Raw: string(reject.Raw),
 		}
 		if !utf8.Valid(reject.Raw) {
 			shown.RawBase64 = reject.Raw
