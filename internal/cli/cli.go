@@ -65,7 +65,7 @@ Exit codes: 0 completed, 1 failed, 2 refused before starting, 3 stopped,
 			title string
 			verbs []*cobra.Command
 		}{
-			{"Run:", []*cobra.Command{a.runVerb(), a.exportVerb(), a.restartVerb(), a.stopVerb(), a.abandonVerb()}},
+			{"Run:", []*cobra.Command{a.runVerb(), a.loadVerb(), a.exportVerb(), a.restartVerb(), a.stopVerb(), a.abandonVerb()}},
 			{"Look:", []*cobra.Command{a.listVerb(), a.statusVerb(), a.rejectsVerb(), a.jobsVerb(), a.validateVerb(), a.workersVerb(), a.sqlVerb()}},
 			{"Operate:", []*cobra.Command{a.serveVerb(), a.workerVerb(), a.dbVerb(), a.migrateVerb(), a.pruneVerb()}},
 		} {

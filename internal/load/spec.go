@@ -52,9 +52,6 @@ type Spec struct {
 
 	// DryRun loads into staging only, and sets every bad record aside.
 	DryRun bool `json:"dry_run,omitempty" yaml:"-"`
-	// Late says that earlier steps of the job may create or change the table, so that
-	// it is not looked at before the load's turn.
-	Late bool `json:"late,omitempty" yaml:"-"`
 }
 
 // Check reports the mistakes that show without a file or a database.
@@ -102,8 +99,10 @@ func (s Spec) Identity() string {
 // that a failure asks for, since they only let in records that were refused before.
 func (s Spec) Revision() string {
 	s.Mode = cmp.Or(s.Mode, Append)
-	s.DateOrder, s.FirstYear, s.Decimal, s.Round = "", 0, "", false
-	s.Ignore, s.IgnoreExtra, s.Nulls = nil, false, nil
+	s.DateOrder, s.FirstYear, s.Round, s.Ignore, s.IgnoreExtra = "", 0, false, nil, false
+	if s.Decimal == "point" {
+		s.Decimal = ""
+	}
 	return asJSON(s)
 }
 

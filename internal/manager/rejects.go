@@ -31,16 +31,20 @@ func (m *Manager) EachReject(ctx context.Context, e *repo.Execution, visit func(
 		return err
 	}
 	return m.Store.EachReject(ctx, e.Instance, true, func(r repo.Reject) error {
-		line := lines[r.Input][r.Position]
-		shown := Reject{
-			Step: r.Step, Place: r.Place(line), Input: r.Input, Line: line, Unit: r.Unit, Position: r.Position,
-			Phase: r.Phase, Reason: r.Reason, Raw: string(r.Raw),
-		}
-		if !utf8.Valid(r.Raw) {
-			shown.RawBase64 = []byte(shown.Raw)
-		}
-		return visit(shown)
+		return visit(ShowReject(r, lines[r.Input][r.Position]))
 	})
+}
+
+// ShowReject words a stored reject. A line of 0 is not known.
+func ShowReject(r repo.Reject, line int64) Reject {
+	shown := Reject{
+		Step: r.Step, Place: r.Place(line), Input: r.Input, Line: line, Unit: r.Unit, Position: r.Position,
+		Phase: r.Phase, Reason: r.Reason, Raw: string(r.Raw),
+	}
+	if !utf8.Valid(r.Raw) {
+		shown.RawBase64 = []byte(shown.Raw)
+	}
+	return shown
 }
 
 // rejectLines reads each input once, to turn byte offsets into line numbers.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pglock"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
@@ -40,7 +41,7 @@ func (r replacement) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, para
 				return err
 			}
 			if !same {
-				refills = append(refills, refill{d.sqlName, staging})
+				refills = append(refills, refill{d.sqlName, staging, d.Columns == ""})
 				continue
 			}
 		}
@@ -67,7 +68,7 @@ func analyze(ctx context.Context, env *flow.Env, stages []flow.Stage) error {
 		group.Go(func() error {
 			done, err := collect[bool](ctx, env.DB, `SELECT reltuples > 0 FROM pg_class WHERE oid = $1::text::regclass`, stage.Location)
 			if err == nil && !done[0] {
-				_, err = env.DB.Exec(ctx, "SET LOCAL default_statistics_target = 10; ANALYZE "+stage.Location)
+				_, err = env.DB.Exec(ctx, "SET LOCAL default_statistics_target = 10; ANALYZE (SKIP_LOCKED) "+stage.Location)
 			}
 			return flow.FromDB(err)
 		})
@@ -78,11 +79,20 @@ func analyze(ctx context.Context, env *flow.Env, stages []flow.Stage) error {
 // prepare shuts writers out of the old table, checks that it may go, and reports
 // whether it differs from the staging table in nothing but its rows.
 func (d destination) prepare(ctx context.Context, env *flow.Env, tx pgx.Tx, staging string) (same bool, err error) {
-	if err := lock(ctx, env, tx, d.sqlName, lockWriters); err != nil {
+	if err := pglock.Take(ctx, env, tx, d.sqlName, pglock.Writers); err != nil {
 		return false, err
 	}
 	if !env.Engine.Settings.AllowShrink {
 		if err := d.checkSize(ctx, tx, staging); err != nil {
+			return false, err
+		}
+	}
+	if d.Columns == "" {
+		// The names of its indexes and constraints would be lost, so it must have none.
+		bare, err := collect[bool](ctx, tx, `
+			SELECT NOT relhasindex AND relchecks = 0 AND strpos(coalesce(obj_description(oid, 'pg_class'), ''), $2) > 0
+			FROM pg_class WHERE oid = $1::text::regclass`, d.sqlName, d.stamp)
+		if err != nil || !bare[0] {
 			return false, err
 		}
 	}
@@ -137,12 +147,12 @@ func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, stagi
 		return err
 	}
 	if exists {
-		if err := lock(ctx, env, tx, d.sqlName, lockEveryone); err != nil {
+		if err := pglock.Take(ctx, env, tx, d.sqlName, pglock.Everyone); err != nil {
 			return err
 		}
 		statements = append(statements, "DROP TABLE "+d.sqlName)
 	}
-	if err := lock(ctx, env, tx, staging, lockEveryone); err != nil {
+	if err := pglock.Take(ctx, env, tx, staging, pglock.Everyone); err != nil {
 		return err
 	}
 	statements = append(statements, "ALTER TABLE "+staging+" RESET (autovacuum_enabled)", "ALTER TABLE "+staging+" RENAME TO "+quote(d.Name))

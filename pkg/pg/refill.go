@@ -8,10 +8,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pglock"
 )
 
 // refill is a table that keeps its definition and gets the rows of another.
-type refill struct{ table, staging string }
+type refill struct {
+	table, staging string
+	copied         bool // staging has its definition from the table
+}
 
 // refillAll swaps the rows in one statement, so that a foreign key is checked only
 // once the new rows are in.
@@ -21,12 +25,16 @@ func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) 
 	}
 	var clauses, tables []string
 	for i, r := range refills {
-		if err := r.allowNulls(ctx, env, tx); err != nil {
-			return err
+		if !r.copied {
+			if err := r.allowNulls(ctx, env, tx); err != nil {
+				return err
+			}
 		}
 		columns, err := collect[string](ctx, tx, `
 			SELECT quote_ident(attname) FROM pg_attribute
-			WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum`, r.staging)
+			WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+				AND (NOT $3 OR attname IN (SELECT attname FROM pg_attribute WHERE attrelid = $2::text::regclass))
+			ORDER BY attnum`, r.staging, r.table, r.copied)
 		if err != nil {
 			return err
 		}
@@ -37,8 +45,17 @@ func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) 
 		tables = append(tables, r.table)
 	}
 	list := strings.Join(tables, ", ")
-	if _, err := tx.Exec(ctx, "WITH "+strings.Join(clauses, ", ")+" SELECT; ANALYZE "+list); err != nil {
+	if _, err := tx.Exec(ctx, "WITH "+strings.Join(clauses, ", ")+" SELECT; SET CONSTRAINTS ALL IMMEDIATE; ANALYZE "+list); err != nil {
 		return fmt.Errorf("replace the rows of %s: %w", list, err)
+	}
+	for _, r := range refills {
+		surplus, err := collect[int64](ctx, tx, fmt.Sprintf(`SELECT (SELECT count(*) FROM %s) - (SELECT count(*) FROM %s)`, r.table, r.staging))
+		if err != nil {
+			return err
+		}
+		if surplus[0] != 0 {
+			return fmt.Errorf("table %s was not replaced: a trigger, rule or policy kept old rows or dropped new ones", r.table)
+		}
 	}
 	return nil
 }
@@ -52,7 +69,7 @@ func (r refill) allowNulls(ctx context.Context, env *flow.Env, tx pgx.Tx) error 
 	for _, column := range columns {
 		nulls, err := collect[bool](ctx, tx, fmt.Sprintf(`SELECT true FROM %s WHERE %s IS NULL LIMIT 1`, r.staging, column))
 		if err == nil && len(nulls) > 0 {
-			if err = lock(ctx, env, tx, r.table, lockEveryone); err == nil {
+			if err = pglock.Take(ctx, env, tx, r.table, pglock.Everyone); err == nil {
 				_, err = tx.Exec(ctx, fmt.Sprintf(`ALTER TABLE %s ALTER %s DROP NOT NULL`, r.table, column))
 			}
 		}

@@ -20,7 +20,9 @@ type Table struct {
 	// Schema and Name are taken letter for letter. A schema that does not exist is
 	// created; with none, the search path decides.
 	Schema, Name string
-	// Columns is what goes between the parentheses of CREATE TABLE.
+	// Columns is what goes between the parentheses of CREATE TABLE. With none, the
+	// table may be anyone's, and keeps its whole definition; if it is missing, a step
+	// must add the columns.
 	Columns string
 	// Maker is the job that may replace the table, if that is not the running one.
 	// It lets two jobs share a table.
@@ -31,7 +33,7 @@ type Table struct {
 // and then publishes them all in one transaction. Until then, and if a step
 // fails, readers see the old rows.
 //
-// It replaces only tables that the same job created, and not by one of less than
+// It redefines only tables that the same job created, and replaces none by one of less than
 // half the rows unless the run allows shrinking. Views, grants, indexes and
 // foreign keys that others have added stay as they are.
 //
@@ -128,7 +130,7 @@ func (d destination) existing(ctx context.Context, db querier) (*relation, error
 	switch {
 	case err != nil:
 		return nil, flow.FromDB(err)
-	case !strings.Contains(comment, d.stamp):
+	case d.Columns != "" && !strings.Contains(comment, d.stamp):
 		return nil, step.Hint(fmt.Errorf("table %s exists, and this job did not create it", d.sqlName),
 			fmt.Sprintf("load into another schema, or rename the table; to let the job replace it: COMMENT ON TABLE %s IS '%s'", d.sqlName, d.stamp))
 	case len(cascading) > 0:
@@ -152,7 +154,10 @@ func (r replacement) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params
 		// checkpoints survive. Rows stay uncompressed for as long as they fit a
 		// page: that costs about 5% more disk, and saves far more time.
 		name := Name(d.schema, stagingName(env, d))
-		_, err := tx.Exec(ctx, fmt.Sprintf(`CREATE TABLE %s (%s) WITH (toast_tuple_target = 8160, autovacuum_enabled = false)`, name, d.Columns))
+		columns, err := d.stagingColumns(ctx, tx)
+		if err == nil {
+			_, err = tx.Exec(ctx, fmt.Sprintf(`CREATE TABLE %s (%s) WITH (toast_tuple_target = 8160, autovacuum_enabled = false)`, name, columns))
+		}
 		if err != nil {
 			return nil, fmt.Errorf("create the staging table for %s: %w", d.sqlName, err)
 		}
@@ -160,7 +165,12 @@ func (r replacement) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params
 		if err != nil {
 			return nil, err
 		}
-		if err := preferLZ4(ctx, tx, staging); err != nil {
+		if d.Columns == "" {
+			err = d.adaptCopy(ctx, tx, staging)
+		} else {
+			err = preferLZ4(ctx, tx, staging)
+		}
+		if err != nil {
 			return nil, err
 		}
 		stages[i] = flow.Stage{

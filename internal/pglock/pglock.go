@@ -1,4 +1,5 @@
-package pg
+// Package pglock locks users' tables without making others queue behind the wait.
+package pglock
 
 import (
 	"context"
@@ -12,18 +13,19 @@ import (
 	"github.com/windrow-batch/windrow/internal/flow"
 )
 
-// lockMode is a mode of LOCK TABLE.
-type lockMode string
+// Mode is a mode of LOCK TABLE.
+type Mode string
 
+// The modes, named for whom they shut out.
 const (
-	lockWriters  lockMode = "EXCLUSIVE"
-	lockEveryone lockMode = "ACCESS EXCLUSIVE"
+	Writers  Mode = "EXCLUSIVE"
+	Everyone Mode = "ACCESS EXCLUSIVE"
 )
 
-// lock takes a table lock or gives up soon, because everyone who comes later queues
+// Take takes a table lock or gives up soon, because everyone who comes later queues
 // behind a request that waits. Its error names the blockers and is an outage, so
 // the manager tries again.
-func lock(ctx context.Context, env *flow.Env, tx pgx.Tx, table string, mode lockMode) error {
+func Take(ctx context.Context, env *flow.Env, tx pgx.Tx, table string, mode Mode) error {
 	var blockers []string
 	var vacuum bool
 	err := env.DB.QueryRow(ctx, `
@@ -32,7 +34,7 @@ func lock(ctx context.Context, env *flow.Env, tx pgx.Tx, table string, mode lock
 		FROM pg_locks l JOIN pg_stat_activity USING (pid)
 		WHERE relation = $1::text::regclass AND granted AND datname = current_database() AND database = datid
 			AND application_name <> $2 AND ($3 OR mode <> 'AccessShareLock')`,
-		table, env.Engine.Tag, mode == lockEveryone).Scan(&blockers, &vacuum)
+		table, env.Engine.Tag, mode == Everyone).Scan(&blockers, &vacuum)
 	if err != nil {
 		return flow.FromDB(err)
 	}

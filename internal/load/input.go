@@ -1,0 +1,224 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// source is a range of an input, with all that it takes to read it.
+type source struct {
+	file.CSVRange
+	Format file.Format `json:"format"`
+	File   int         `json:"file"` // its place among the inputs
+	// Commas are the input columns in which a comma may be the decimal mark, and
+	// so a point may mark thousands.
+	Commas map[string]bool `json:"commas,omitempty"`
+
+	// What the first records show. It stays on the manager.
+	keys     []string `json:"-"`
+	zoneless []string `json:"-"` // input columns with times that name no zone
+}
+
+// part is one partition of a scan or a load.
+type part struct {
+	Table   string   `json:"table"`
+	Sources []source `json:"sources"`
+}
+
+func (p part) Size() (size int64) {
+	for _, s := range p.Sources {
+		size += s.Size()
+	}
+	return size
+}
+
+// record is a CSV row or a JSON document, and later the row that is made of it.
+type record struct {
+	row    file.Row // of a document, only the offset is set
+	data   []byte   // the document; once prepared, the packed values, or nil if row is fit as it is
+	source *source
+	shape  *shape
+}
+
+// position orders the records of all the inputs.
+func (r *record) position() int64 { return int64(r.source.File)<<43 | r.row.Offset }
+
+func (p part) reader() step.Reader[record, file.Position[file.Offset]] {
+	ranges, sources := make(file.Ranges, len(p.Sources)), map[file.Range]*source{}
+	for i := range p.Sources {
+		ranges[i], sources[p.Sources[i].Range] = p.Sources[i].Range, &p.Sources[i]
+	}
+	return file.Concat(ranges, func(r file.Range) step.Reader[record, file.Offset] { return sources[r].reader() })
+}
+
+func (s *source) reader() step.Reader[record, file.Offset] {
+	r := &sourceReader{source: s}
+	switch s.Format {
+	case file.FormatCSV:
+		r.rows = file.CSV(s.CSVRange)
+		r.Stream = r.rows
+	case file.FormatJSONArray:
+		r.lines = file.JSONArray(s.Input)
+		r.Stream = r.lines
+	case file.FormatJSONLines:
+		r.lines = file.Lines(s.Range)
+		r.Stream = r.lines
+	}
+	r.Located, _ = r.Stream.(step.Located)
+	return r
+}
+
+type sourceReader struct {
+	step.Stream[file.Offset]
+	step.Located
+	source *source
+	rows   step.Reader[file.Row, file.Offset]
+	lines  step.Reader[file.Line, file.Offset]
+}
+
+func (r *sourceReader) Read(ctx context.Context) (next record, err error) {
+	if next.source = r.source; r.rows != nil {
+		next.row, err = r.rows.Read(ctx)
+		return next, err
+	}
+	line, err := r.lines.Read(ctx)
+	next.data, next.row.Offset = line.Bytes, line.Offset
+	return next, err
+}
+
+// survey looks at the start of each input.
+func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
+	sources := make([]source, len(inputs))
+	for i, in := range inputs {
+		s := &sources[i]
+		s.Input, s.File, s.Format = in, i, file.Format(l.Format)
+		var err error
+		switch l.Format {
+		case "":
+			s.Format, err = file.DetectFormat(ctx, env, in)
+		case "tsv":
+			s.Format = file.FormatCSV
+		}
+		switch {
+		case err != nil:
+		case s.Format == file.FormatCSV:
+			s.Dialect, err = file.DetectDialect(ctx, env, in, l.csvOptions())
+		case l.Encoding != "" && fold(l.Encoding) != "utf-8" && fold(l.Encoding) != "utf8":
+			err = step.Hint(errors.New(in.Location+" is JSON, which is always read as UTF-8"), "save it as UTF-8, and leave out --encoding")
+		}
+		if err == nil {
+			err = s.sample(ctx, env, max(50, 1000/len(inputs)))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return sources, nil
+}
+
+// sample learns from the first records. It leaves bad ones for the load to report.
+func (s *source) sample(ctx context.Context, env *step.Env, records int) error {
+	reader := s.reader()
+	if err := reader.Open(ctx, env, file.Offset{}); err != nil {
+		return err
+	}
+	defer reader.Close()
+	s.Commas = map[string]bool{}
+	seen, pointed, names := map[string]bool{}, map[string]bool{}, headerNames(s.Dialect.Columns)
+	var scratch []byte
+	look := func(name string, text []byte) {
+		if !seen[name] {
+			seen[name], s.keys = true, append(s.keys, name)
+		}
+		var style numberStyle
+		switch scratch, style = readNumber(scratch[:0], text, 0); style {
+		case commaDecimal, openComma:
+			s.Commas[name] = true
+		case pointDecimal:
+			pointed[name] = true
+		case notNumber:
+			if d, ok := readDate(text); ok && readClock(d.clock).zone == nil && !slices.Contains(s.zoneless, name) {
+				s.zoneless = append(s.zoneless, name)
+			}
+		default:
+		}
+	}
+	for size := 0; records > 0 && size < 1<<20; records-- {
+		r, err := reader.Read(ctx)
+		if err != nil && !step.IsReject(err) {
+			break
+		}
+		for i := range r.row.Len() {
+			look(names[i], r.row.Field(i))
+			size += len(r.row.Field(i))
+		}
+		if size += len(r.data); r.data != nil {
+			_ = file.EachMember(r.data, func(name []byte, v file.Value) {
+				text, _ := v.Text(ctx)
+				look(string(name), text)
+			})
+		}
+	}
+	if s.Dialect.Delimiter == ';' { // the delimiter of those who write a decimal comma
+		for _, name := range names {
+			if !pointed[name] {
+				s.Commas[name] = true
+			}
+		}
+	}
+	return nil
+}
+
+// split cuts large inputs into several partitions, and lets small ones share one.
+func (l *loader) split(ctx context.Context, env *step.Env, table string, sources []source) ([]part, error) {
+	const opening = 16 << 10 // what a file costs before its first byte is read
+	var total int64
+	for _, s := range sources {
+		total += opening + s.Input.Size
+	}
+	share := total / int64(partition.ForBytes(env, total))
+	var parts []part
+	filled := share
+	for _, whole := range sources {
+		pieces, err := l.cut(ctx, env, whole, int(float64(whole.Input.Size+opening)/float64(max(share, 1))+0.5))
+		if err != nil {
+			return nil, err
+		}
+		for _, piece := range pieces {
+			weight := opening + cmp.Or(piece.Size(), piece.Input.Size)
+			if len(pieces) > 1 || filled+weight/2 > share {
+				parts, filled = append(parts, part{Table: table}), 0
+			}
+			last := &parts[len(parts)-1]
+			last.Sources, filled = append(last.Sources, piece), filled+weight
+		}
+	}
+	return parts, nil
+}
+
+// cut makes about n ranges of an input, if it can be entered in the middle.
+func (l *loader) cut(ctx context.Context, env *step.Env, whole source, n int) (pieces []source, err error) {
+	if n < 2 || whole.Format == file.FormatJSONArray {
+		return []source{whole}, nil
+	}
+	own := *env
+	own.Grid = n
+	if whole.Format == file.FormatCSV {
+		ranges, err := file.SplitCSV(ctx, &own, l.csvOptions(), whole.Input)
+		for _, whole.CSVRange = range ranges {
+			pieces = append(pieces, whole)
+		}
+		return pieces, err
+	}
+	ranges, err := file.Split(ctx, &own, whole.Input)
+	for _, whole.Range = range ranges {
+		pieces = append(pieces, whole)
+	}
+	return pieces, err
+}

@@ -1,0 +1,311 @@
+package load
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// class is what a value could be stored as.
+type class uint8
+
+const (
+	classInteger class = iota
+	classDecimal
+	classOpenNumber
+	classDate
+	classTimestamp
+	classTimestampTZ
+	classOpenDate
+	classCode // looks like a number or a time, but such a type would alter it
+	classBoolean
+	classUUID
+	classNested
+	classText
+	classes
+)
+
+// finding is what a scan has seen of one column.
+type finding struct {
+	Key     string            `json:"key"`
+	Name    string            `json:"name"`
+	Unnamed bool              `json:"unnamed,omitempty"` // by its header
+	Seen    [classes]sighting `json:"seen"`
+}
+
+// sighting is the number of values of one class, and the first.
+type sighting struct {
+	Count  int64  `json:"n,omitempty"`
+	File   int    `json:"file,omitempty"`
+	Offset int64  `json:"at,omitempty"`
+	Text   string `json:"text,omitempty"`
+	Reason string `json:"why,omitempty"` // of one that is open
+}
+
+func (l *loader) findings() step.Result[[]finding] {
+	return step.Result[[]finding](l.name + "/findings")
+}
+
+func (l *loader) planScan(ctx context.Context, env *step.Env, inputs []file.Input) ([]part, error) {
+	name, err := resolve(ctx, env.DB, l.Table)
+	if err != nil {
+		return nil, err
+	}
+	if s, err := stagingOf(env, name.sql); s.Method != create {
+		return nil, err
+	}
+	sources, err := l.survey(ctx, env, inputs)
+	if err != nil {
+		return nil, err
+	}
+	return l.split(ctx, env, name.sql, sources)
+}
+
+func (l *loader) scan(p part) step.Pipeline {
+	return step.Pipe(&scanner{loader: l, part: p, converter: newConverter(&l.Spec)},
+		func(context.Context, step.None) (step.None, error) { return step.None{}, step.ErrFilter },
+		step.WriterFunc(func(context.Context, pgx.Tx, []step.None) error { return nil }))
+}
+
+// scanner is a reader that yields nothing, and keeps what it sees in its checkpoint.
+// It passes over bad records: the load will meet them again.
+type scanner struct {
+	step.Located
+	loader    *loader
+	converter converter
+	part      part
+	env       *step.Env
+	records   step.Reader[record, file.Position[file.Offset]]
+	decoder   *decoder
+	found     []finding
+	header    []string // of the CSV file that is being bound
+	scratch   []byte
+}
+
+type scanPosition struct {
+	At    file.Position[file.Offset] `json:"at"`
+	Found []finding                  `json:"found"`
+}
+
+const maxColumns = 1600
+
+func (s *scanner) Open(ctx context.Context, env *step.Env, from scanPosition) error {
+	s.env, s.found, s.records = env, from.Found, s.part.reader()
+	s.Located, _ = s.records.(step.Located)
+	s.decoder = newDecoder(&s.loader.Spec, s)
+	for i := range s.part.Sources { // a header gives columns even with no rows under it
+		s.bind(&s.part.Sources[i])
+	}
+	return s.records.Open(ctx, env, from.At)
+}
+
+func (s *scanner) bind(source *source) {
+	s.header = headerNames(source.Dialect.Columns)
+	s.decoder.bind(source, nil)
+	for i, r := range s.decoder.fields {
+		if len(r.picks) == 1 && strings.TrimSpace(source.Dialect.Columns[i]) == "" {
+			s.found[r.picks[0].slot].Unnamed = true
+		}
+	}
+	s.header = nil
+}
+
+func (s *scanner) Checkpoint() scanPosition { return scanPosition{s.records.Checkpoint(), s.found} }
+func (s *scanner) Close() error             { return s.records.Close() }
+
+func (s *scanner) mapped(column string) int { return s.slot(fold(column), column) }
+
+func (s *scanner) byName(name string, renamed bool) int {
+	l := s.loader
+	onlyMapped := len(l.Columns) > 0 && (l.IgnoreExtra || s.decoder.whole.picks != nil)
+	if renamed || onlyMapped || len(s.found) > maxColumns {
+		return noHome
+	}
+	// Headers may differ in case from file to file, unless one has both spellings.
+	key := columnName(name)
+	if s.header != nil && !slices.ContainsFunc(s.header, func(other string) bool { return other != name && fold(other) == fold(name) }) {
+		key = fold(name)
+	}
+	return s.slot(key, name)
+}
+
+func (s *scanner) slot(key, name string) int {
+	i := slices.IndexFunc(s.found, func(f finding) bool { return f.Key == key })
+	if i < 0 {
+		i, s.found = len(s.found), append(s.found, finding{Key: key, Name: columnName(name)})
+	}
+	return i
+}
+
+func errTooWide() error {
+	return step.Hint(fmt.Errorf("the input has more than the %d columns that a table can have", maxColumns),
+		"keep whole records with --map 'record=$', or choose columns with --map and --ignore-extra")
+}
+
+func (s *scanner) Read(ctx context.Context) (step.None, error) {
+	r, err := s.records.Read(ctx)
+	switch {
+	case len(s.found) > maxColumns:
+		return step.None{}, errTooWide()
+	case err == nil:
+	case errors.Is(err, step.ErrEnd):
+		if failed := s.loader.findings().Set(s.env, s.found); failed != nil {
+			return step.None{}, failed
+		}
+		return step.None{}, err
+	case step.IsReject(err):
+		return step.None{}, nil
+	default:
+		return step.None{}, err
+	}
+	if r.source != s.decoder.source {
+		s.bind(r.source)
+	}
+	if bad := s.decoder.decode(&r); bad == nil {
+		for slot := range s.decoder.cells {
+			if c := &s.decoder.cells[slot]; c.from != nil {
+				s.note(ctx, &s.found[slot], c, &r)
+			}
+		}
+	}
+	return step.None{}, nil
+}
+
+func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
+	text, kind := c.Raw, classText
+	var open error
+	switch {
+	case !c.json:
+		if len(text) == 0 || s.converter.isNull(text) {
+			return
+		}
+		if kind, open = s.numberClass(text, r.source, c.from.name); kind == classText {
+			kind, open = s.textClass(text)
+		}
+	case c.from.name == "$" || !c.IsNull() && (text[0] == '{' || text[0] == '['):
+		kind = classNested
+	case c.IsNull():
+		return
+	case text[0] == 't' || text[0] == 'f':
+		kind = classBoolean
+	case text[0] != '"':
+		kind = sizeClass(text)
+	case len(text) < 64: // a string is never taken for a number or a boolean
+		var err error
+		if text, err = unquote(ctx, c.Value); err != nil || s.converter.isNull(text) {
+			return
+		}
+		if kind, open = s.textClass(text); kind == classBoolean {
+			kind = classText
+		}
+	}
+	seen := &f.Seen[kind]
+	if seen.Count++; seen.Count == 1 {
+		seen.File, seen.Offset, seen.Text = r.source.File, r.row.Offset, fmt.Sprintf("%.40s", text)
+		if open != nil {
+			seen.Reason = open.Error()
+		}
+	}
+}
+
+// sizeClass is the class of a number that is spelled as in SQL.
+func sizeClass(number []byte) class {
+	digits, rest := cutDigits(bytes.TrimPrefix(number, []byte("-")))
+	if len(rest) > 0 || len(digits) > 19 {
+		return classDecimal
+	}
+	if len(digits) == 19 {
+		if _, err := strconv.ParseInt(string(number), 10, 64); err != nil {
+			return classDecimal
+		}
+	}
+	return classInteger
+}
+
+func (s *scanner) numberClass(text []byte, from *source, name string) (class, error) {
+	mark := s.converter.mark
+	number, style := readNumber(s.scratch[:0], text, mark)
+	if s.scratch = number; style == notNumber {
+		return classText, nil
+	}
+	whole, rest := cutDigits(bytes.TrimPrefix(number, []byte("-")))
+	switch {
+	case len(whole) > 1 && whole[0] == '0', text[0] == '+', len(bytes.TrimSpace(text)) < len(text), string(number) == "-0", bytes.HasSuffix(rest, []byte(".")):
+		return classCode, nil
+	case len(rest) > 1 && rest[0] != '.' && isDigit(rest[1]): // 12E3
+		return classCode, nil
+	case mark != 0:
+	case len(rest) == 0 && style != pointDecimal && len(number) < len(text) && text[0] < 0x80:
+		return classText, nil // as likely an address or a telephone number as a number in groups
+	case style == commaDecimal && from.Dialect.Delimiter == ',' && bytes.IndexByte(text, '.') < 0:
+		return classOpenNumber, errors.New("it could be a list, or have a decimal comma; pass --decimal comma")
+	default:
+		if err := style.settle(from.Commas[name]); err != nil {
+			return classOpenNumber, err
+		}
+	}
+	return sizeClass(number), nil
+}
+
+func (s *scanner) textClass(text []byte) (class, error) {
+	switch {
+	case len(text) > 60:
+		return classText, nil
+	case bytes.EqualFold(text, []byte("true")) || bytes.EqualFold(text, []byte("false")):
+		return classBoolean, nil
+	case isUUID(text):
+		return classUUID, nil
+	}
+	d, ok := readDate(text)
+	at := readClock(d.clock)
+	if !ok || len(d.clock) > 0 && (!at.valid || !isOffset(at.zone)) {
+		return classText, nil
+	}
+	switch _, err := s.converter.day(d); {
+	case errors.Is(err, errOpenDate), errors.Is(err, errOpenYear):
+		return classOpenDate, err
+	case err != nil:
+		return classText, nil
+	case len(d.clock) == 0:
+		return classDate, nil
+	case at.decimals > 6:
+		return classCode, nil
+	case at.zone == nil:
+		return classTimestamp, nil
+	}
+	return classTimestampTZ, nil
+}
+
+// isOffset reports whether zone is empty, UTC, or a difference from it.
+func isOffset(zone []byte) bool {
+	if len(zone) < 3 || zone[0] != '+' && zone[0] != '-' {
+		return len(zone) == 0 || string(zone) == "Z" || string(zone) == "UTC" || string(zone) == "GMT"
+	}
+	minutes := bytes.TrimPrefix(zone[3:], []byte(":"))
+	within := func(digits []byte, most int) bool {
+		return len(digits) == 2 && isDigit(digits[0]) && isDigit(digits[1]) && atoi(digits) <= most
+	}
+	return within(zone[1:3], 15) && (len(zone) == 3 || within(minutes, 59))
+}
+
+// isUUID takes only the spelling that Postgres gives back.
+func isUUID(text []byte) bool {
+	if len(text) != 36 {
+		return false
+	}
+	for i, c := range text {
+		if dash := i == 8 || i == 13 || i == 18 || i == 23; dash != (c == '-') || !dash && !isDigit(c) && c-'a' > 5 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,76 @@
+package load
+
+import (
+	"context"
+	"math"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/job"
+	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// loader is one load of a job.
+type loader struct {
+	Spec
+	name   string
+	inputs func(flow.JSON) ([]file.Input, error)
+}
+
+// Step loads the files that inputs picks from the job's parameters. For a table
+// that is missing, a scan and the table's definition come first.
+func Step[P any](name string, spec Spec, inputs func(P) []file.Input) step.Step[P] {
+	l := &loader{Spec: spec, name: name, inputs: func(raw flow.JSON) ([]file.Input, error) {
+		params, err := flow.Decode[P](raw)
+		if err != nil {
+			return nil, err
+		}
+		return inputs(params), nil
+	}}
+	options := step.Options{ChunkItems: 25_000, ChunkBytes: 4 << 20}
+	if spec.DryRun {
+		options.MaxRejects = math.MaxInt
+	}
+	scan := partition.Each(func(ctx context.Context, env *step.Env, p P) ([]part, error) { return l.planScan(ctx, env, inputs(p)) },
+		step.Chunk("scan", l.scan).With(step.Options{ChunkItems: 100_000, ChunkBytes: 8 << 20}))
+	define := partition.Each(func(ctx context.Context, env *step.Env, p P) ([]string, error) {
+		return l.planDefinition(ctx, env, inputs(p))
+	}, step.TaskTx("define", runDefinition))
+	write := partition.Each(func(ctx context.Context, env *step.Env, p P) ([]part, error) { return l.planLoad(ctx, env, inputs(p)) },
+		step.Chunk(name, l.pipeline).With(options))
+	steps := job.Seq(step.Step[P]{Ref: flow.Assist(name, scan.Ref)}, step.Step[P]{Ref: flow.Assist(name, define.Ref)}, write)
+	return step.Step[P]{Ref: flow.Ref{Node: &flow.Node{Kind: flow.Staged, Output: l, Problem: spec.Check(), Children: []*flow.Node{steps.Node}}}}
+}
+
+func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs []file.Input) ([]part, error) {
+	name, err := resolve(ctx, env.DB, l.Table)
+	if err != nil {
+		return nil, err
+	}
+	t, err := destination(ctx, env, name.sql)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := l.survey(ctx, env, inputs)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.columns) > 0 {
+		if err := l.fit(t, sources); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.announce(ctx, env, t, sources); err != nil {
+		return nil, err
+	}
+	if err := l.storeLayouts(ctx, env, sources); err != nil {
+		return nil, err
+	}
+	return l.split(ctx, env, name.sql, sources)
+}
+
+func (l *loader) pipeline(p part) step.Pipeline {
+	w := &writer{loader: l, tableName: p.Table}
+	return step.Pipe(p.reader(), w.prepare, w)
+}
