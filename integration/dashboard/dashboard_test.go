@@ -160,6 +160,15 @@ func TestSignInLaunchFailAndAbandon(t *testing.T) {
 	b.click(".brand")
 	b.typeInto(`[name="status"]`, "Failed")
 	b.sees(".empty", "No run matches")
+	b.click(".empty a")
+	b.sees("td", "Abandoned")
+	if filter := evaluate[string](b, `document.querySelector('[name="status"]').value`); filter != "" {
+		t.Errorf("the cleared filter still shows %s", filter)
+	}
+
+	s.Write("orders.csv", []byte("id,note\n1,a\n"))
+	s.Manager("load", "orders.csv", "--table", "orders").Exits(0)
+	b.sees("td .params", "files=orders.csvtable=orders")
 	server.Kill()
 	b.sees(".notice", "out of date")
 }

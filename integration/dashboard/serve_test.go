@@ -3,14 +3,19 @@
 package dashboard
 
 import (
-	"encoding/json"
+	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/windrow-batch/windrow/integration/rig"
+	"github.com/windrow-batch/windrow/integration/rig/jobs"
 )
 
 const exitRefused = 2
@@ -41,8 +46,8 @@ func awaitLink(t testing.TB, p *rig.Process) served {
 	return served{p, t, link, url, token}
 }
 
-// call expects a status, and returns the id in the answer, if it has one.
-func (s served) call(want int, method, path, body string) int64 {
+// call makes a request, and expects a status.
+func (s served) call(want int, method, path, body string) {
 	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	rig.Must(s.t, err)
@@ -51,15 +56,11 @@ func (s served) call(want int, method, path, body string) int64 {
 	response, err := http.DefaultClient.Do(request)
 	rig.Must(s.t, err)
 	defer response.Body.Close()
-	var answer struct {
-		ID    int64
-		Error string
-	}
-	_ = json.NewDecoder(response.Body).Decode(&answer) // not every answer is JSON
+	answer, err := io.ReadAll(response.Body)
+	rig.Must(s.t, err)
 	if response.StatusCode != want {
-		s.t.Fatalf("%s %s: got %d %q, want %d", method, path, response.StatusCode, answer.Error, want)
+		s.t.Fatalf("%s %s: got %d %s, want %d", method, path, response.StatusCode, answer, want)
 	}
-	return answer.ID
 }
 
 func TestGeneratedTokenIsPrintedButNotLogged(t *testing.T) {
@@ -125,4 +126,31 @@ func TestBadFlagsAreRefused(t *testing.T) {
 	s.Manager("serve", "--listen", "").Exits(exitRefused).Says("--listen is empty")
 	s.Manager("serve", "--allow-dir", "").Exits(exitRefused).Says("not a folder")
 	s.Manager("serve", "--allow-dir", "missing").Exits(exitRefused).Says(`"missing" is not a folder`)
+}
+
+func TestRemoteInputsAreFetchedOnlyIfAllowed(t *testing.T) {
+	var strays atomic.Int32
+	files := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasPrefix(r.URL.Path, "/drop/") {
+			strays.Add(1)
+		}
+		w.Header().Set("ETag", `"1"`)
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(`{"id":2,"note":"remote"}`+"\n"))
+	}))
+	defer files.Close()
+	t.Setenv("PRIVATE_URL", files.URL+"/private/items.jsonl")
+	s := rig.New(t).Custom()
+	s.Exec(jobs.SplitTables)
+	server := serve(t, s, "--allow-dir", ".", "--allow-dir", files.URL+"/drop")
+	launch := func(want int, location string) {
+		server.call(want, "POST", "api/v1/executions", fmt.Sprintf(`{"job": "split", "params": {"file": %q}}`, location))
+	}
+	for _, location := range []string{files.URL + "/private/items.jsonl", files.URL + "/drop/../private/items.jsonl", "env:PRIVATE_URL"} {
+		launch(http.StatusForbidden, location)
+	}
+	launch(http.StatusAccepted, files.URL+"/drop/items.jsonl")
+	s.Await(`SELECT EXISTS (SELECT FROM totals WHERE evens = 1)`)
+	if n := strays.Load(); n > 0 {
+		t.Errorf("%d requests went outside the prefix", n)
+	}
 }

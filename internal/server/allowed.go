@@ -17,16 +17,27 @@ import (
 
 // Allowed is where the files of a run that is asked for over HTTP may lie. The zero value allows none.
 type Allowed struct {
-	folders  []string // absolute, as the operator named them
-	prefixes []string // of URLs, each ending in a slash
+	folders   []string // absolute, as the operator named them
+	prefixes  []string // of URLs, each ending in a slash
+	variables []string // as env:NAME
 }
 
-var remote = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
+var (
+	// remote matches whatever begins like a URL, so that no kind of location can pass for a relative path.
+	remote = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:`)
+	// variable matches a location whose URL is in the environment.
+	variable    = regexp.MustCompile(`^env:\w+$`)
+	secretParts = regexp.MustCompile(`(//)[^/]*@|\?.*`)
+)
 
-// Allow takes folders, which must exist, and prefixes of URLs.
+// Allow takes folders, which must exist, prefixes of URLs, and env:NAME locations.
 func Allow(places []string) (Allowed, error) {
 	var a Allowed
 	for _, place := range places {
+		if variable.MatchString(place) {
+			a.variables = append(a.variables, place)
+			continue
+		}
 		if remote.MatchString(place) {
 			if !isPlainURL(place) || strings.ContainsAny(place, "?#") {
 				return a, errors.New("a URL prefix needs a host or bucket, and takes no user, password, query or dots")
@@ -46,10 +57,15 @@ func Allow(places []string) (Allowed, error) {
 	return a, nil
 }
 
-func (a Allowed) places() []string { return append(append([]string{}, a.folders...), a.prefixes...) }
+func (a Allowed) places() []string {
+	return append([]string{}, slices.Concat(a.folders, a.prefixes, a.variables)...)
+}
 
 // refuse words the refusal of a location. It is the same whether or not anything is there.
 func (a Allowed) refuse(location string) error {
+	if remote.MatchString(location) { // its user or its query may be secret
+		location = secretParts.ReplaceAllString(location, "$1")
+	}
 	hint := "start the server with --allow-dir for its folder, or for the prefix of its URL"
 	if places := a.places(); len(places) > 0 {
 		hint = "it must lie under " + strings.Join(places, " or ") + ", also once links are followed; --allow-dir adds others"
@@ -60,7 +76,7 @@ func (a Allowed) refuse(location string) error {
 // holds reports whether a file or URL is allowed. A path is taken as the source will open it.
 func (a Allowed) holds(location string) bool {
 	if remote.MatchString(location) {
-		return isPlainURL(location) && slices.ContainsFunc(a.prefixes, func(prefix string) bool {
+		return slices.Contains(a.variables, location) || isPlainURL(location) && slices.ContainsFunc(a.prefixes, func(prefix string) bool {
 			// As it is written, since an object store takes a key without decoding it.
 			return strings.HasPrefix(location, prefix)
 		})

@@ -47,14 +47,7 @@ func (s *server) rejects(w http.ResponseWriter, r *http.Request, run *repo.Execu
 		if cut {
 			reject.Raw = wholeRunes(reject.Raw)
 		}
-		shown := manager.Reject{
-			Step: reject.Step, Place: reject.Place(lines[i]), Input: reject.Input, Line: lines[i], Unit: reject.Unit,
-			Position: reject.Position, Phase: reject.Phase, Reason: reject.Reason, Raw: string(reject.Raw),
-		}
-		if !utf8.Valid(reject.Raw) {
-			shown.RawBase64 = reject.Raw
-		}
-		listed[i] = listedReject{reject.ID, shown, reject.Size, cut}
+		listed[i] = listedReject{reject.ID, manager.ShowReject(reject.Reject, lines[i]), reject.Size, cut}
 	}
 	return reply(w, http.StatusOK, struct {
 		ID      int64          `json:"id"`

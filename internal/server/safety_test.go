@@ -75,6 +75,7 @@ func TestFilesMustLieInAllowedFolders(t *testing.T) {
 		launch("files", pattern).is(403).lacks("secret")
 	}
 	s.post("/executions", `{"job": "read", "params": {"file": "`+fine+`\u0000"}}`).is(403)
+	launch("file", strings.Replace(s.url, "//", "//hunter2@", 1)+"/a.jsonl?signature=hunter2").is(403, s.url+"/a.jsonl ").lacks("hunter2")
 	launch("file", in("missing")).is(400, "no such file")
 	s.get("/executions").is(200, `"executions":[]`)
 
@@ -124,10 +125,11 @@ func TestRestartKeepsItsOwnFilesAndTakesNoOthers(t *testing.T) {
 
 func TestURLsMustLieUnderAnAllowedPrefix(t *testing.T) {
 	t.Parallel()
-	allowed, err := Allow([]string{"s3://bucket/drop", "https://files.example/"})
+	allowed, err := Allow([]string{"s3://bucket/drop", "https://files.example/", "env:DROP", "."})
 	must(t, err)
 	for location, want := range map[string]bool{
 		"s3://bucket/drop/a.csv": true, "s3://bucket/drop/2024/*.csv": true, "https://files.example/a.csv?v=2": true,
+		"env:DROP": true, "env:DROP2": false, "./env:DROP2": true, "drop.csv": true,
 		"s3://bucket/dropped/a.csv": false, "s3://bucket/drop*/a.csv": false, "s3://bucket2/drop/a.csv": false,
 		"s3://bucket/drop/../a.csv": false, "s3://bucket/drop/%2e%2e/a.csv": false, "s3://bucket/drop/%252e%252e/a.csv": false,
 		`s3://bucket/drop/..\a.csv`: false, "s3://bucket/drop/..;/a.csv": false, "s3://bucket/%64rop/a.csv": false,

@@ -38,6 +38,9 @@ export function throughput(run, step) {
   if (samples.length < 2 || !step.read) return chart(h('p.blank', {}, 'No records have been read.'));
 
   const {width, start, bars} = rates(samples);
+  if (bars.length === 1 && step.status !== 'STARTED') {
+    return chart(h('p.blank', {}, `Too brief to chart: ${count(Math.round(bars[0].rate))} records a second, for ${duration(step.seconds)}.`));
+  }
   const peak = Math.max(...bars.map(b => b.rate), 1), top = roundUp(peak), slots = Math.max(bars.length, fewestBars);
   return chart(h('.chart', {role: 'img', 'aria-label': `Throughput of ${step.name}, at most ${count(Math.round(peak))} records a second`},
     h('.y', {}, [top, top / 2, 0].map(value => h('span', {}, compact(value)))),

@@ -45,6 +45,8 @@ function element(node, want) {
     else if (name.startsWith('--')) node.style.setProperty(name, value ?? '');
     else if (value === false || value == null) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? '' : value);
+    // Once a control has been used, it no longer follows these attributes.
+    if (name === 'value' || name === 'selected') node[name] = value ?? '';
   }
   described.set(node, want);
   render(node, want.children);

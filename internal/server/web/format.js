@@ -10,6 +10,7 @@ export const instant = time => moment.format(new Date(time));
 export const baseName = path => path.slice(path.lastIndexOf('/') + 1);
 
 export function duration(seconds) {
+  if (seconds > 0 && seconds < 0.1) return `${Math.ceil(seconds * 1000)}ms`;
   if (seconds < 10) return `${+seconds.toFixed(seconds < 1 ? 2 : 1)}s`;
   const s = Math.round(seconds);
   if (s < 60) return `${s}s`;
@@ -26,7 +27,10 @@ export function ago(time) {
 // paramPairs lists stored parameters as [name, text], a file by its name or by its whole location.
 export function paramPairs(params, fileName = baseName) {
   const word = value => value?.location ? fileName(value.location) : typeof value === 'object' ? JSON.stringify(value) : String(value);
-  return Object.entries(params ?? {})
+  // A job that carries its definition stores name=value words and its files, beside bookkeeping.
+  const defined = params && Object.keys(params).every(key => ['values', 'files', 'shares'].includes(key)) && 'shares' in params;
+  const entries = defined ? [['files', params.files], ...[params.values ?? []].flat().map(pair => String(pair).split(/=(.*)/s, 2))] : Object.entries(params ?? {});
+  return entries
     .map(([name, value]) => [name, [value ?? []].flat().filter(v => v?.location !== '').map(word).join(', ')])
     .filter(([, text]) => text);
 }

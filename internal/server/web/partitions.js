@@ -81,6 +81,7 @@ export function partitionsPanel(path, app) {
 const range = cell => cell.partitions > 1 ? `Partitions ${count(cell.first)} to ${count(cell.first + cell.partitions - 1)}` : `Partition ${cell.first}`;
 
 function condition(p) {
+  if (p.status === 'PENDING' && p.takeovers) return badge('taken', 'Lost its owner');
   return h('span.badges', {title: p.error},
     p.silent ? badge('FAILED', 'Owner silent') : p.straggler ? badge('stuck', 'Straggling') : (!p.takeovers || p.status === 'FAILED') && badge(p.status),
     p.takeovers > 0 && badge('taken', p.takeovers > 1 ? `Taken over ${p.takeovers}×` : 'Taken over'));
@@ -89,8 +90,8 @@ function condition(p) {
 const columns = [
   ['#', 'number', p => p.number],
   ['State', '', condition],
-  ['Owner', 'fill', p => h('code', {title: p.worker}, p.worker ?? '–')],
-  ['Progress', 'wide', p => h('span.gauge', {class: tone(p.straggler ? 'stuck' : p.status)}, bar(p.progress, `Progress of partition ${p.number}`), percent(p.progress))],
+  ['Owner', 'fill', p => h('code', {title: p.worker}, p.status === 'PENDING' ? '–' : p.worker)],
+  ['Progress', 'wide', p => h('span.gauge', {class: tone(p.straggler ? 'stuck' : p.takeovers ? 'taken' : p.status)}, bar(p.progress, `Progress of partition ${p.number}`), percent(p.progress))],
   ['Read', 'number wide', p => count(p.read)],
   ['Time', 'number', p => p.seconds ? duration(p.seconds) : '–'],
 ];

@@ -2,7 +2,7 @@ import {get, post} from './api.js';
 import {throughput, timeSplit} from './charts.js';
 import {h} from './dom.js';
 import {flow} from './flow.js';
-import {compact, count, duration, instant, paramPairs, percent} from './format.js';
+import {compact, count, duration, instant, paramPairs, percent, plural} from './format.js';
 import {partitionsPanel} from './partitions.js';
 import {badge, button, cause, field, notice, panel, params, problemNotice, runBadge, runLink, submitted, when} from './parts.js';
 import {rejectsPanel} from './rejects.js';
@@ -82,7 +82,7 @@ export function runPage(app) {
 const questions = {
   stop: {question: 'Stop', label: 'Stop the run', detail: 'Workers commit what they have. You can restart it from there.'},
   restart: {
-    question: 'Restart', label: 'Restart the run', detail: 'It goes on from its checkpoints, as a new run. Nothing is written twice.',
+    question: 'Restart', label: 'Restart the run', detail: 'It goes on from its checkpoints, as a new run.',
     fields: field('Rejects to allow', h('input', {name: 'max_rejects', type: 'number', min: 0, placeholder: 'as before'})),
   },
   abandon: {question: 'Abandon', label: 'Abandon for good', detail: 'Its staging tables and private files are removed, and it can never be resumed.'},
@@ -121,7 +121,7 @@ function figures(run, step) {
     running
       ? figure('Time left', pace?.seconds_left == null ? '–' : duration(pace.seconds_left), pace ? `at ${compact(Math.round(pace.records_per_second))} records/s` : 'measuring')
       : figure('Time', step.started_at ? duration(step.seconds) : '–', step.execution && step.execution !== run.id && `in run ${step.execution}`),
-    figure('Read', count(step.read), step.commits > 0 && `in ${count(step.commits)} commit${step.commits > 1 ? 's' : ''}`),
+    figure('Read', count(step.read), step.commits > 0 && `in ${plural(step.commits, 'commit')}`),
     figure('Written', count(step.written), step.new === undefined ? share(step.written) : `${count(step.new)} new, ${count(step.changed)} changed`),
     figure('Filtered', count(step.filtered), share(step.filtered)),
     figure('Rejected', count(step.rejected), share(step.rejected), step.rejected > 0 && 'warn'));

@@ -7,7 +7,7 @@ const mostSlotsDrawn = 16;
 
 const name = ['Name', '', w => [h('code', {}, w.name), w.crew && w.slots > 0 && h('span.dim', {}, ' embedded')]];
 const jobs = w => w.jobs.map(job => job === '_defined' ? 'load, export, job files' : job).join(', ');
-const up = ['Up', 'number', w => duration(Math.max(Math.round((Date.now() - new Date(w.started_at)) / 1000), 0))];
+const up = ['Up', 'number wide', w => duration(Math.max(Math.round((Date.now() - new Date(w.started_at)) / 1000), 0))];
 
 const slots = w => h('span.slots', {},
   w.slots <= mostSlotsDrawn && Array.from({length: w.slots}, (_, i) => h('i', {class: i < w.holds.length && 'busy'})),
@@ -31,7 +31,7 @@ export function workersPage() {
       return [
         h('.heading', {}, h('h1', {}, 'Workers'), h('span.dim', {}, `${sum(w => w.holds.length)} of ${plural(sum(w => w.slots), 'slot')} busy`)),
         h('.panel', {}, workers.length
-          ? table([name, ['Slots', '', slots], ['Working on', '', holds], ['Jobs', 'fill wide dim', jobs], up], workers, w => w.name)
+          ? table([name, ['Slots', 'wide', slots], ['Working on', 'wraps', holds], ['Jobs', 'fill wide dim', jobs], up], workers, w => w.name)
           : empty('No worker is up', 'Start one with the same database and NATS, unless a launcher starts them for each run.')),
         managers.length > 0 && panel('Resident managers', null, table([name, ['Jobs', 'fill dim', jobs], up], managers, w => w.name)),
       ];
