@@ -5,7 +5,7 @@ LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint bench
+.PHONY: help build demo test lint bench bench-engine chaos chaos-teeth
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,5 +30,16 @@ $(LINT):
 
 bench: build ## Time Windrow beside Postgres's own floor and the alternatives (SUITE=arxiv, load or export; ARGS)
 	go run ./bench $(SUITE) $(ARGS)
+
+bench-engine: ## Time the engine itself: the chunk loop, partitions, rejects, workers and takeovers
+	go test -run '^$$' -bench ChunkLoop -benchmem ./pkg/step
+	go test -run '^$$' -bench . -benchtime 1x .
+	go test -run '^$$' -bench Takeover -benchtime 3x ./integration
+
+chaos: ## Survive 1,000 injected faults (SEED=1; ARGS passes flags)
+	go test ./integration/chaos -count=1 -v -timeout 1h -run Chaos -args -seed $(or $(SEED),1) -faults 1000 -sites 8 $(ARGS)
+
+chaos-teeth: ## Show that the fault harness fails without the fence, or without the shared transaction
+	go test ./integration/chaos -count=1 -v -timeout 1h -run Teeth -args -teeth
 
 include cluster.mk

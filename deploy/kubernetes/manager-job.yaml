@@ -32,7 +32,6 @@ spec:
             - run
             - arxiv
             - file=/data/snapshot.json
-            - --ok-if-done
             - --launcher=kubernetes
             - --max-workers=8
             - --kube-image=registry.example.com/windrow:latest

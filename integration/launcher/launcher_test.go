@@ -129,6 +129,27 @@ func TestWorkerThatCannotWorkFailsItsPartitionWithTheReason(t *testing.T) {
 	launch(s, "run", "count", "quirk=die", "at=5").Exits(1).Says("partition 0 lost its worker 3 times")
 }
 
+func TestWorkerThatDeclinesAndExitsLateIsNotLaunchedForEver(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	path := s.Write("snapshot.jsonl", rig.Snapshot(t, 1, 10))
+	// The file is away for as long as the worker looks for it.
+	command := wrapper(t, s, `mv snapshot.jsonl away; $manager worker "$@"; status=$?; mv away snapshot.jsonl; sleep 0.6; exit $status`)
+	run := launch(s, "run", "arxiv", "file="+path, command, "--worker-env=API_TOKEN=hunter2").Exits(1).Says("lost its worker 3 times", "no such file")
+	if launched := children(t, run); len(launched) != 3 || strings.Contains(run.Stderr(), "hunter2") {
+		t.Errorf("%d launches, and the output:\n%s", len(launched), run.Stderr())
+	}
+}
+
+func TestWhatAWorkerHasStartedEndsWithIt(t *testing.T) {
+	t.Parallel()
+	s := counting(t)
+	launch(s, "run", "count", wrapper(t, s, `sleep 600 & echo $! >left; exec $manager worker "$@"`)).Exits(0)
+	pid, err := strconv.Atoi(strings.TrimSpace(read(t, s, "left")))
+	rig.Must(t, err)
+	awaitGone(t, []int{pid})
+}
+
 // held starts the arXiv job, and returns once its only worker is held up in mid-run.
 func held(t *testing.T) (s rig.Site, want rig.Arxiv, start func() *rig.Process, run *rig.Process, release func()) {
 	s = rig.New(t)

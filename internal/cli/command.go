@@ -37,6 +37,12 @@ func commandLine(words []string) string {
 		if (joined || i > 0 && words[i-1] == "--nats-url") && messaging.Redact(address) != address {
 			word = strings.TrimSuffix(word, address) + "nats://xxxxx@" + messaging.Redact(address)
 		}
+		// Any variable may be a secret.
+		if variable, joined := strings.CutPrefix(word, "--worker-env="); joined || i > 0 && words[i-1] == "--worker-env" {
+			if _, value, given := strings.Cut(variable, "="); given {
+				word = strings.TrimSuffix(word, value) + "xxxxx"
+			}
+		}
 		line += " " + shellWord(word)
 	}
 	return line

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -81,6 +83,8 @@ func (a *app) workOnce(ctx context.Context, name string, execution, partition in
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin) // it ends, in whatever way, when the manager does
 			cancel()
+			time.Sleep(repo.LeaseTime)
+			_ = syscall.Kill(0, syscall.SIGKILL) // a step that will not stop, and all that it has started
 		}()
 	}
 	a.slots = 1

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/messaging"
@@ -33,8 +34,10 @@ type Launcher struct {
 
 type launch struct {
 	Assignment
-	cancel context.CancelCauseFunc
-	done   chan struct{}
+	ctx             context.Context
+	running, exited bool
+	cancel          context.CancelCauseFunc
+	done            chan struct{}
 }
 
 // New returns a Launcher that runs at most maxWorkers at once.
@@ -56,26 +59,51 @@ func (l *Launcher) Close() {
 // Capacity is how many partitions can run at once.
 func (l *Launcher) Capacity() int { return cap(l.places) }
 
-// Dispatch starts a worker for each partition, as places come free. One that still
-// has a worker has lost it for good, as after a freeze, so that one is ended first.
+// linger is how long a worker may stay once it has let go of its partition, or lost it.
+const linger = 3 * time.Second
+
+// Dispatch starts a worker for each partition, as places come free. If one still has a
+// worker, that one is about to exit, or has frozen. Its end counts as an attempt, after
+// which the manager dispatches the partition once more.
 func (l *Launcher) Dispatch(_ context.Context, queue string, execution int64, partitions []int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, partition := range partitions {
-		ctx, cancel := context.WithCancelCause(l.life)
-		former, next := l.launches[partition], &launch{l.assign(queue, execution, partition), cancel, make(chan struct{})}
+		former := l.launches[partition]
+		if former != nil && !former.exited {
+			if former.running {
+				time.AfterFunc(linger, func() { l.dismissIfIdle(former) })
+			}
+			continue
+		}
+		next := &launch{Assignment: l.assign(queue, execution, partition), done: make(chan struct{})}
+		next.ctx, next.cancel = context.WithCancelCause(l.life)
 		l.launches[partition] = next
 		go func() {
 			defer close(next.done)
-			defer cancel(nil)
+			defer next.cancel(nil)
 			if former != nil {
-				former.cancel(ErrDismissed)
 				<-former.done
 			}
-			l.run(ctx, next)
+			l.run(next)
 		}()
 	}
 	return nil
+}
+
+var errLingered = fmt.Errorf("it stayed on without its partition, so %w", ErrDismissed)
+
+func (l *Launcher) dismissIfIdle(this *launch) {
+	for retry := 1; this.ctx.Err() == nil; retry++ {
+		holds, err := l.store.Holds(this.ctx, this.Partition, this.Name)
+		if holds {
+			return
+		}
+		if err == nil {
+			this.cancel(errLingered)
+		}
+		_ = flow.Sleep(this.ctx, flow.OutageBackoff(retry))
+	}
 }
 
 func (l *Launcher) assign(queue string, execution, partition int64) Assignment {
@@ -86,13 +114,21 @@ func (l *Launcher) assign(queue string, execution, partition int64) Assignment {
 	}}
 }
 
-func (l *Launcher) run(ctx context.Context, this *launch) {
+func (l *Launcher) run(this *launch) {
 	select {
 	case l.places <- struct{}{}:
-		exit := l.platform.Run(ctx, this.Assignment)
+		l.mu.Lock()
+		this.running = true
+		l.mu.Unlock()
+		exit := l.platform.Run(this.ctx, this.Assignment)
+		l.mu.Lock()
+		this.exited = true
+		l.mu.Unlock()
 		<-l.places
-		l.settle(ctx, this, exit)
-	case <-ctx.Done():
+		if cause := context.Cause(this.ctx); cause == nil || errors.Is(cause, errLingered) {
+			l.settle(l.life, this, errors.Join(cause, exit))
+		}
+	case <-this.ctx.Done():
 	}
 	l.mu.Lock()
 	if l.launches[this.Partition] == this {

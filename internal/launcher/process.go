@@ -50,6 +50,7 @@ func (p Processes) Run(ctx context.Context, a Assignment) error {
 	if err := child.Start(); err != nil {
 		return fmt.Errorf("it could not be started: %w", err)
 	}
+	defer syscall.Kill(-child.Process.Pid, syscall.SIGKILL) //nolint:errcheck // whatever it has left behind; mostly there is nothing
 	p.Log.InfoContext(ctx, fmt.Sprintf("worker %d logs to %s", child.Process.Pid, path), "execution", a.Execution)
 	if err := child.Wait(); err != nil {
 		return fmt.Errorf("%w; its log %s ends: %s", err, path, lastWords(log))

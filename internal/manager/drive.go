@@ -66,7 +66,11 @@ func (m *Manager) drive(ctx context.Context, job *flow.Job, e *repo.Execution, t
 	}
 	if outcome != nil || m.Dispatcher.Capacity() > 0 {
 		if err := m.Dispatcher.Withdraw(context.WithoutCancel(ctx), r.queue, e.ID); err != nil {
-			r.log.DebugContext(ctx, "cannot withdraw what was dispatched; workers will pass over it", "error", err)
+			level := slog.LevelDebug // workers pass over a stale request
+			if m.Dispatcher.Capacity() > 0 {
+				level = slog.LevelWarn
+			}
+			r.log.Log(ctx, level, strings.TrimSpace(fmt.Sprintf("cannot clear away what was dispatched: %v. %s", err, flow.HintOf(err))))
 		}
 	}
 	return nil

@@ -22,7 +22,6 @@ const (
 	// entered in the middle, and so is not split.
 	unseekable = "stream"
 
-	remoteSamples = 4
 	downloadFirst = "download it, and give its path instead"
 )
 
@@ -56,12 +55,9 @@ func (f Files) describeRemote(ctx context.Context, location string) (flow.Input,
 		from = &remoteFile{fetcher: fetch, in: in, head: head, sampling: true}
 	}
 	defer from.Close()
-	switch {
-	case whole:
-		in.Digest, err = digest(from, in.Size, localSamples)
-	case first.ranged:
-		in.Digest, err = digest(from, in.Size, remoteSamples)
-	default:
+	if whole || first.ranged {
+		in.Digest, err = digest(from, in.Size, digestSamples)
+	} else {
 		in.Digest, err = digest(from, in.Size, 1)
 	}
 	if err != nil {

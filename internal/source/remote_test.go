@@ -110,7 +110,7 @@ func TestRemoteTakesFewRequests(t *testing.T) {
 			extra = 3 // for its directory
 		}
 		in := s.describe(t, stored)
-		if n := s.requests.Swap(0); n > remoteSamples+extra || !strings.HasPrefix(packing, in.Packing) || in.Size != int64(len(stored)) {
+		if n := s.requests.Swap(0); n > digestSamples+extra || !strings.HasPrefix(packing, in.Packing) || in.Size != int64(len(stored)) {
 			t.Errorf("%q is described in %d requests as %+v", packing, n, in)
 		}
 		for _, offset := range []int{0, 2_000_000, len(content), len(content) + 1} {

@@ -55,7 +55,7 @@ func (f Files) Describe(ctx context.Context, location string) (flow.Input, error
 		return in, err
 	}
 	defer file.Close()
-	if in.Digest, err = digest(file, in.Size, localSamples); err != nil {
+	if in.Digest, err = digest(file, in.Size, digestSamples); err != nil {
 		return in, err
 	}
 	return withPacking(file, in)
@@ -74,8 +74,8 @@ func withPacking(from io.ReaderAt, in flow.Input) (_ flow.Input, err error) {
 }
 
 const (
-	sampledBytes = 1 << 20
-	localSamples = 64
+	sampledBytes  = 1 << 20
+	digestSamples = 8 // the same wherever it is kept, and each may cost a request
 )
 
 // digest hashes a small object whole and a large one at evenly spread samples. An

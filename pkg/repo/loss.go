@@ -31,6 +31,12 @@ func (o *Owner) Reclaim(ctx context.Context, step int64) (losses []Loss, err err
 	return losses, err
 }
 
+// Holds reports whether the named worker owns a partition.
+func (s *Store) Holds(ctx context.Context, partition int64, worker string) (bool, error) {
+	held, err := query(ctx, s, s.pool, pgx.RowTo[int64], `SELECT id FROM wr.partition WHERE id = $1 AND worker = $2 AND status = 'STARTED'`, partition, worker)
+	return len(held) > 0, err
+}
+
 // Deserted is told that a launched worker has ended. If its partition is wanted and
 // unfinished, that is a loss, and the partition is free at once.
 func (s *Store) Deserted(ctx context.Context, execution, partition int64, worker string, exit error) (deserted bool, err error) {
