@@ -28,8 +28,10 @@ export function ago(time) {
 export function paramPairs(params, fileName = baseName) {
   const word = value => value?.location ? fileName(value.location) : typeof value === 'object' ? JSON.stringify(value) : String(value);
   // A job that carries its definition stores name=value words and its files, beside bookkeeping.
-  const defined = params && Object.keys(params).every(key => ['values', 'files', 'shares'].includes(key)) && 'shares' in params;
-  const entries = defined ? [['files', params.files], ...[params.values ?? []].flat().map(pair => String(pair).split(/=(.*)/s, 2))] : Object.entries(params ?? {});
+  const {values = [], files, shares, ...others} = params ?? {};
+  const pairs = [values].flat().map(pair => String(pair).split(/=(.*)/s, 2));
+  const defined = !Object.keys(others).length && (files || !shares) && pairs.every(pair => pair.length === 2);
+  const entries = defined ? [['files', files], ...pairs] : Object.entries(params);
   return entries
     .map(([name, value]) => [name, [value ?? []].flat().filter(v => v?.location !== '').map(word).join(', ')])
     .filter(([, text]) => text);
