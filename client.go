@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -34,6 +35,7 @@ type Config struct {
 // Client starts and operates runs from inside a program. It is safe for concurrent use.
 type Client struct {
 	engine *engine.Engine
+	jobs   []job.Any
 
 	life  context.Context // ends with Close
 	close context.CancelCauseFunc
@@ -68,7 +70,7 @@ func New(ctx context.Context, cfg Config) (*Client, error) {
 		e.Close()
 		return nil, err
 	}
-	c := &Client{engine: e}
+	c := &Client{engine: e, jobs: slices.Clone(cfg.Jobs)}
 	c.life, c.close = context.WithCancelCause(context.WithoutCancel(ctx))
 	return c, nil
 }

@@ -3,6 +3,8 @@ package windrow
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -58,16 +60,23 @@ type Run struct {
 	err    error
 }
 
-// Start submits j, which must be among the Client's jobs, and returns while it runs.
+// Start submits j, which must itself be among the Client's jobs, and returns while it runs.
 // The same job and parameters mean the same run: one that failed or was stopped is
 // resumed, a running one is joined, and a completed one is left alone unless the
 // job is repeatable. ctx bounds only the submission.
+//
+// A number or a bool in params is taken as it stands, even 0 or false. Any other
+// field that is zero takes the default of its tag.
 //
 // It is a function because a method cannot introduce P.
 func Start[P any](ctx context.Context, c *Client, j *job.Job[P], params P, options ...Option) (*Run, error) {
 	return c.launch(ctx, options, func(ctx context.Context, req manager.Request) (_ *manager.Launch, err error) {
 		if req.Job, err = c.engine.Jobs.Find(j.Name(), ""); err != nil {
 			return nil, err
+		}
+		if !slices.Contains(c.jobs, job.Any(j)) {
+			return nil, flow.Refuse(flow.Hint(fmt.Errorf("this job %q is not the one of that name in Config.Jobs", j.Name()),
+				"give Start and Config.Jobs the same value; With and Validate return a copy"))
 		}
 		if req.Params, err = req.Job.Encode(params); err != nil {
 			return nil, flow.Refuse(err)

@@ -3,7 +3,11 @@ package file
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"io"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/partition"
@@ -21,15 +25,62 @@ type Input struct {
 	Packing  string `json:"packing,omitempty"` // zip, gzip, zstd, or empty
 }
 
-// Open reads in, unpacked, from offset. It fails if the file has changed.
+// Open reads in, unpacked, from offset. It fails if the file has changed. An
+// Input with only a Location is held to the version that the partition first
+// opened, once its step has committed anything.
 func Open(ctx context.Context, env *step.Env, in Input, offset int64) (io.ReadCloser, error) {
 	if in.Version == "" {
 		var err error
 		if in, err = describe(ctx, env, in); err != nil {
 			return nil, err
 		}
+		if err := pin(ctx, env, in); err != nil {
+			return nil, err
+		}
 	}
 	return env.Engine.Source.Open(ctx, env.Engine.Current(flow.Input(in)), offset)
+}
+
+// pin notes the version of in that a partition reads, and refuses another. A note
+// cannot be changed, so they are numbered and the last one counts.
+func pin(ctx context.Context, env *step.Env, in Input) error {
+	if env.Step == "" {
+		return nil // there is no checkpoint, and perhaps no run yet
+	}
+	prefix := fmt.Sprintf("%s/%d/input/%x/", env.Step, env.Partition, sha256.Sum256([]byte(in.Location)))
+	version, pinned := in.Digest+" "+in.Version, ""
+	for n := 0; ; {
+		key := fmt.Sprint(prefix, n)
+		note, err := env.Engine.Note(ctx, key)
+		switch {
+		case err != nil:
+			return err
+		case note != "":
+			pinned, n = note, n+1
+			continue
+		case pinned == version:
+			return nil
+		case pinned != "":
+			counts, err := env.Counts(ctx, env.Step)
+			if flow.IsOutage(err) {
+				return err
+			}
+			if err != nil || counts.Read > 0 {
+				return step.Hint(fmt.Errorf("%s has changed since this run began to read it, so the run cannot go on from its checkpoint", in.Location),
+					"run the same command with --again to start from the beginning")
+			}
+		}
+		if err := setNote(ctx, env, key, version); err != nil {
+			return err
+		}
+	}
+}
+
+func setNote(ctx context.Context, env *step.Env, key, value string) error {
+	if env.DB == nil { // under steptest, whose notes are in memory
+		return env.Engine.SetNote(ctx, nil, key, value)
+	}
+	return flow.FromDB(pgx.BeginFunc(ctx, env.DB, func(tx pgx.Tx) error { return env.Engine.SetNote(ctx, tx, key, value) }))
 }
 
 func describe(ctx context.Context, env *step.Env, in Input) (Input, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	json "github.com/goccy/go-json/v2"
@@ -17,13 +18,22 @@ import (
 // its name or json tag, ignoring case, dashes and underscores, so journal_ref fills
 // JournalRef. Members with no field are passed over.
 //
-// A line that is not valid JSON, or does not fit T, is a reject. A file that stops
-// in the middle of a record fails the step, as any number may be missing after it.
+// A line that is not valid JSON, or does not fit T, is a reject. So is one with no
+// member for any field, or with a null where T cannot hold one as a pointer, slice
+// or map can. A file that stops in the middle of a record fails the step, as any
+// number may be missing after it.
 func JSONLines[T any](content Content) step.Reader[T, Position[Offset]] {
-	return Concat(content, func(r Range) step.Reader[T, Offset] { return &jsonReader[T]{lineReader{span: r}} })
+	shape := shapeOf(reflect.TypeFor[T](), map[reflect.Type]*jsonShape{})
+	return Concat(content, func(r Range) step.Reader[T, Offset] {
+		return &jsonReader[T]{lineReader: lineReader{span: r}, shape: shape}
+	})
 }
 
-type jsonReader[T any] struct{ lineReader }
+type jsonReader[T any] struct {
+	lineReader
+	shape *jsonShape
+	item  T // here, so that looking at it moves nothing to the heap
+}
 
 var (
 	reading = json.MatchCaseInsensitiveNames(true)
@@ -32,17 +42,20 @@ var (
 )
 
 func (r *jsonReader[T]) Read(ctx context.Context) (T, error) {
-	var item, none T
+	var none T
 	line, err := r.lineReader.Read(ctx)
 	if err != nil {
 		return none, err
 	}
-	err = json.UnmarshalOf(line.Bytes, &item, reading)
+	r.item = none
+	err = json.UnmarshalOf(line.Bytes, &r.item, reading)
 	switch {
 	case err == nil && string(bytes.TrimSpace(line.Bytes)) == "null":
 		return none, step.Reject(errors.New("the line is null, and not a record"))
 	case err == nil:
-		return item, nil
+		if err = r.shape.check(bytes.TrimSpace(line.Bytes), reflect.ValueOf(&r.item).Elem().IsZero()); err == nil {
+			return r.item, nil
+		}
 	case line.Open && errors.Is(EachMember(bytes.TrimRight(line.Bytes, "\x00"), nil), ErrCutShort):
 		place := r.env.Engine.Place(ctx, flow.Origin(r.origin))
 		return none, step.Hint(fmt.Errorf("%s: the file ends in the middle of this record, as after a broken download", place),

@@ -1,6 +1,8 @@
 package file
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -59,13 +61,15 @@ func TestJSONLinesReadsAnyContent(t *testing.T) {
 
 func TestJSONLinesRejectsWithTheOrigin(t *testing.T) {
 	t.Parallel()
+	const good = `{"id":0}` + "\n"
 	for _, bad := range []string{
 		`{"id":`, `{"id":"1"}`, `{"id":1.5}`, `{"id":99999999999999999999}`, `{"id":1,"id":2}`, `{"id":1,"ID":2}`, `{"id":1} x`, `{}{}`,
 		`[1]`, ` null `, "{\"journal_ref\":\"\xff\"}", `{"journal_ref":"\ud800"}`, `{"other":tru}`,
+		`{}`, `{"other":1}`, `{"id":null}`, `{"id":1,"SEEN":null}`, `{"labels":["a", null]}`,
 	} {
-		in := inputOf(t, "{}\n"+bad+"\n{}\n")
-		result := readPapers(t, steptest.Options{}, inputOf(t, "{}\n"), in)
-		want := step.Origin{Input: in.Location, Unit: "byte", Position: 3, Raw: []byte(bad)}
+		in := inputOf(t, good+bad+"\n"+good)
+		result := readPapers(t, steptest.Options{}, inputOf(t, good), in)
+		want := step.Origin{Input: in.Location, Unit: "byte", Position: int64(len(good)), Raw: []byte(bad)}
 		if result.Err != nil || len(result.Items) != 3 || len(result.Rejects) != 1 || !reflect.DeepEqual(result.Rejects[0].Origin, want) {
 			t.Errorf("%s: %+v", bad, result)
 		}
@@ -103,6 +107,57 @@ func TestCheckJSONLines(t *testing.T) {
 	} {
 		if err := CheckJSONLines(t.Context(), steptest.Env(t), inputOf(t, content)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: %v, want %s", content, err, want)
+		}
+	}
+}
+
+func TestJSONLinesTakesNullOnlyWhereItFits(t *testing.T) {
+	t.Parallel()
+	type Named struct{ FullName string }
+	type tree struct {
+		Named
+		Any   any
+		Kids  []*tree
+		Sizes map[string][]int
+	}
+	for line, want := range map[string]string{
+		`{"full_name":"null","any":[null],"kids":[null,{"kids":[ ]}],"sizes":{"a":null},"other":null}`: "",
+		`{"full_name":""}`:                     "",
+		`{"full_name":null}`:                   `"/full_name" is null`,
+		`{"kids":[ {} , {"FULL-NAME":null} ]}`: `"/kids/1/FULL-NAME" is null`,
+		`{"sizes":{"a":[1,null]}}`:             `"/sizes/a/1" is null`,
+		`{"named":1}`:                          "no member",
+	} {
+		r := JSONLines[*tree](inputOf(t, line+"\n"))
+		noError(t, r.Open(t.Context(), steptest.Env(t), Position[Offset]{}))
+		if _, err := r.Read(t.Context()); step.IsReject(err) != (want != "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: %v, want %q", line, err, want)
+		}
+		noError(t, r.Close())
+	}
+}
+
+type unopenable struct {
+	step.Reader[Line, Offset]
+	err error
+}
+
+func (u unopenable) Open(context.Context, *step.Env, Offset) error { return u.err }
+
+func TestConcatFailsOnARangeThatDoesNotOpen(t *testing.T) {
+	t.Parallel()
+	good, bad := inputOf(t, "1\n"), inputOf(t, "2\n")
+	for _, cause := range []error{step.Reject(errors.New("bad header")), step.ErrFilter, step.ErrEnd} {
+		result := steptest.Run[Line](t, step.Chunk("read", func(step.None) step.Pipeline {
+			return step.Pipe(Concat(Whole(good, bad, good), func(r Range) step.Reader[Line, Offset] {
+				if r.Input == bad {
+					return unopenable{err: cause}
+				}
+				return Lines(r)
+			}), step.Same, step.WriterFunc[Line](nil))
+		}).With(step.Options{MaxRejects: 9}), step.None{}, steptest.Options{})
+		if !strings.Contains(fmt.Sprint(result.Err), bad.Location+": "+cause.Error()) {
+			t.Errorf("%v: %+v", cause, result)
 		}
 	}
 }

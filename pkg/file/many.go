@@ -3,7 +3,9 @@ package file
 import (
 	"context"
 	"errors"
+	"fmt"
 
+	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/partition"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -75,7 +77,8 @@ type Position[C any] struct {
 }
 
 // Concat reads each range of content in turn, with a reader such as [Lines]. Only
-// one is open at a time, and each record keeps its own file as its origin.
+// one is open at a time, and each record keeps its own file as its origin. A range
+// that cannot be opened or closed fails the step, and is never a reject.
 func Concat[T, C any](content Content, reader func(Range) step.Reader[T, C]) step.Reader[T, Position[C]] {
 	return &concat[T, C]{ranges: content.ranges(), reader: reader}
 }
@@ -103,11 +106,19 @@ func (c *concat[T, C]) open(ctx context.Context, from C) error {
 	}
 	next := c.reader(c.ranges[c.index])
 	if err := next.Open(ctx, c.env, from); err != nil {
-		return err
+		return c.failed(err)
 	}
 	c.current = next
 	c.located, _ = next.(step.Located)
 	return nil
+}
+
+// failed takes from the error of a whole range the marks with which the step would go on or end well.
+func (c *concat[T, C]) failed(err error) error {
+	if step.IsReject(err) || errors.Is(err, step.ErrFilter) || errors.Is(err, step.ErrEnd) {
+		return step.Hint(fmt.Errorf("%s: %s", c.ranges[c.index].Input.Location, err.Error()), flow.HintOf(err))
+	}
+	return err
 }
 
 func (c *concat[T, C]) Read(ctx context.Context) (none T, err error) {
@@ -116,7 +127,7 @@ func (c *concat[T, C]) Read(ctx context.Context) (none T, err error) {
 			return item, err
 		}
 		if err := c.Close(); err != nil {
-			return none, err
+			return none, c.failed(err)
 		}
 		c.behind += c.ranges[c.index].Size()
 		c.index++

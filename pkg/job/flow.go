@@ -22,7 +22,8 @@ func Parallel[P any](steps ...step.Step[P]) step.Step[P] { return group(flow.Par
 func OnFailure[P any](s, handler step.Step[P]) step.Step[P] { return group(flow.OnFailure, s, handler) }
 
 // Recover runs handler if s fails, and the job goes on. s stays failed, and a
-// restart passes over it.
+// restart passes over it. Inside file.Publish or pg.Replace, s may hold no chunk
+// step and no partitioned step, as a part of its output would be published.
 func Recover[P any](s, handler step.Step[P]) step.Step[P] { return group(flow.Recover, s, handler) }
 
 // Switch runs the branch that decide names. decide runs on the manager, and its

@@ -13,6 +13,9 @@
 // A field may be a string, a bool, a number, a [time.Duration], a [time.Time], a
 // file.Input, anything with UnmarshalText and MarshalText methods, or a slice of
 // these, which is filled by giving its name several times.
+//
+// From Go, a number, a duration or a bool is taken as it stands, even 0 or false.
+// Any other field counts as not given while it is zero, as empty text is.
 package job
 
 import (
@@ -146,6 +149,9 @@ func checkTree(root *flow.Node) error {
 			if node.Kind == flow.Staged && inner.Always && !inner.Tasklet {
 				problems = append(problems, fmt.Errorf("step %q: Always would stage its rows a second time", inner.Name))
 			}
+			if node.Kind == flow.Staged && inner.Kind == flow.Recover {
+				problems = append(problems, checkStagedRecover(inner))
+			}
 		}
 		switch {
 		case node.Problem != nil && node.Name != "":
@@ -155,4 +161,14 @@ func checkTree(root *flow.Node) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// checkStagedRecover refuses to pass over a step that may have committed only a part of its work.
+func checkStagedRecover(recovery *flow.Node) error {
+	for node := range recovery.Children[0].All() {
+		if node.Kind == flow.Work && (!node.Tasklet || node.Plan != nil) {
+			return fmt.Errorf("step %q: Recover would publish a part of its output; put Recover around the whole Publish or Replace", node.Name)
+		}
+	}
+	return nil
 }

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
+	"github.com/windrow-batch/windrow/pkg/pg"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
@@ -105,5 +107,21 @@ func TestSoundFlowKeepsItsStepsInOrder(t *testing.T) {
 	}
 	if !compiled.NoRestart || compiled.Defaults.Timeout != time.Hour || plain.Compile().NoRestart {
 		t.Error("With must change the copy, and only the copy")
+	}
+}
+
+func TestRecoverCannotPublishPartialOutput(t *testing.T) {
+	t.Parallel()
+	a, b := idle[none]("a"), idle[none]("b")
+	chunk := step.Chunk("c", func(none) step.Pipeline { return step.Pipeline{} })
+	output := func(context.Context, *step.Env, none) (file.Output, error) { return file.Output{}, nil }
+	tables := func(context.Context, *step.Env, none) ([]pg.Table, error) { return nil, nil }
+	for _, s := range []step.Step[none]{file.Publish(output, job.Recover(chunk, a)), pg.Replace(tables, job.Recover(job.Seq(b, chunk), a))} {
+		mentions(t, job.New("j", s).Compile().Problem, `step "c": Recover would publish a part`)
+	}
+	for _, s := range []step.Step[none]{job.Recover(file.Publish(output, chunk), a), pg.Replace(tables, job.Recover(a, chunk))} {
+		if problem := job.New("j", s).Compile().Problem; problem != nil {
+			t.Error(problem)
+		}
 	}
 }

@@ -146,13 +146,19 @@ func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) 
 	return set.complete(&params, func(p param) bool { return given[p.Name] })
 }
 
-// encode takes a P from a Go program, in which a zero field was not given.
+// encode takes a P from a Go program, in which a zero field was not given unless
+// it is a number or a bool, whose zero means something.
 func (set paramSet[P]) encode(value any) (flow.JSON, error) {
 	params, ok := value.(P)
 	if !ok {
 		return nil, fmt.Errorf("the parameters are a %T, not a %T", value, params)
 	}
-	return set.complete(&params, func(p param) bool { return !reflect.ValueOf(params).FieldByIndex(p.index).IsZero() })
+	return set.complete(&params, func(p param) bool {
+		field := reflect.ValueOf(params).FieldByIndex(p.index)
+		literal := field.Kind() == reflect.Bool || field.CanInt() || field.CanUint() || field.CanFloat()
+		// An optional field with no default is zero either way, whatever its oneof.
+		return !field.IsZero() || literal && (p.Required || p.Default != "")
+	})
 }
 
 // complete fills in the defaults, and checks each field against its tags.

@@ -108,7 +108,7 @@ func TestRestartAmendsStoredParameters(t *testing.T) {
 func TestGoValuesGetTheSameDefaultsAndChecks(t *testing.T) {
 	t.Parallel()
 	want, _ := parse(nil, "name=n")
-	if got, err := withParams.Encode(params{Name: "n"}); err != nil || string(got) != string(want) {
+	if got, err := withParams.Encode(params{Name: "n", Limit: 10}); err != nil || string(got) != string(want) {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
 	for want, value := range map[string]any{"name is required": params{}, "one of": params{Name: "n", Mode: "x"}, "are a string": "n"} {
@@ -188,4 +188,19 @@ func TestFilesIdentifyByContent(t *testing.T) {
 	}
 	_, err := withParams.Bind(t.Context(), source.Files{}, flow.JSON(`{"file":{"location":"missing.txt"}}`))
 	mentions(t, err, "missing.txt")
+}
+
+func TestZeroAndFalseFromGoAreLiteral(t *testing.T) {
+	t.Parallel()
+	type purge struct {
+		Purge bool          `default:"true"`
+		Keep  int           `default:"10"`
+		Age   time.Duration `default:"1h"`
+		Shard uint          `param:"required"`
+		Mode  string        `default:"soft"`
+	}
+	const want = `{"Purge":false,"Keep":0,"Age":0,"Shard":0,"Mode":"soft"}`
+	if got, err := taking[purge]().Compile().Encode(purge{}); err != nil || string(got) != want {
+		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
 }

@@ -16,7 +16,8 @@ import (
 
 // Batch runs one statement for each item, a whole chunk in one round trip. It is
 // for what [Copy] cannot do, such as an UPDATE or ON CONFLICT. In sql, @name is a
-// parameter that takes the field of T with that column name: see [CopyStructs].
+// parameter that takes the field of T with that column name: see [CopyStructs],
+// which also encodes the values alike.
 //
 // An item is written if its statement succeeds, however many rows that touches.
 // One that Postgres refuses is a reject, also by a deferred constraint.
@@ -24,9 +25,10 @@ func Batch[T any](sql string) step.Writer[T, step.None] { return &batchWriter[T]
 
 type batchWriter[T any] struct {
 	written string
-	sql     string   // with numbered parameters
-	params  []field  // for each of them
-	oids    []uint32 // and its type, once the server has said
+	sql     string  // with numbered parameters
+	params  []field // for each of them
+	fills   []func(*Row, string, reflect.Value)
+	columns []column // their types, once the server has said
 }
 
 func (w *batchWriter[T]) Open(ctx context.Context, _ *step.Env, _ step.None) error {
@@ -45,35 +47,57 @@ func (w *batchWriter[T]) Open(ctx context.Context, _ *step.Env, _ step.None) err
 	if len(args) == 0 || slices.Contains(args, nil) {
 		return fmt.Errorf("the statement must take its parameters from the fields of %s, which are %s", reflect.TypeFor[T](), strings.Join(names, ", "))
 	}
-	w.params = make([]field, len(args))
+	w.params, w.fills = make([]field, len(args)), make([]func(*Row, string, reflect.Value), len(args))
 	for i, arg := range args {
 		w.params[i], _ = arg.(field)
+		w.fills[i] = fillerOf(reflect.TypeFor[T]().FieldByIndex(w.params[i].index).Type)
+	}
+	return nil
+}
+
+// learnTypes asks what the parameters are, taking a domain for its base and an enum for text.
+func (w *batchWriter[T]) learnTypes(ctx context.Context, tx pgx.Tx) error {
+	statement, err := tx.Conn().PgConn().Prepare(ctx, "", w.sql, nil)
+	if err != nil {
+		return fmt.Errorf("prepare the statement: %w", flow.FromDB(err))
+	}
+	if len(statement.ParamOIDs) != len(w.params) {
+		return errors.New("the statement must name all its parameters, as @name rather than $1")
+	}
+	var oids []uint32
+	err = tx.QueryRow(ctx, `
+		WITH RECURSIVE typed AS (
+			SELECT n, type FROM unnest($1::oid[]) WITH ORDINALITY AS given(type, n)
+			UNION ALL SELECT n, typbasetype FROM typed JOIN pg_type ON oid = type AND typtype = 'd')
+		SELECT array_agg(CASE typtype WHEN 'e' THEN 'text'::regtype::oid ELSE type END ORDER BY n)
+		FROM typed JOIN pg_type ON oid = type AND typtype <> 'd'`, statement.ParamOIDs).Scan(&oids)
+	if err != nil {
+		return fmt.Errorf("look up the types of the parameters: %w", flow.FromDB(err))
+	}
+	for n, oid := range oids {
+		w.columns = append(w.columns, column{name: w.params[n].column, oid: oid})
 	}
 	return nil
 }
 
 func (w *batchWriter[T]) Write(ctx context.Context, tx pgx.Tx, items []T) error {
-	if w.oids == nil {
-		statement, err := tx.Conn().PgConn().Prepare(ctx, "", w.sql, nil)
-		if err != nil {
-			return fmt.Errorf("prepare the statement: %w", flow.FromDB(err))
-		}
-		if w.oids = statement.ParamOIDs; len(w.oids) != len(w.params) {
-			return errors.New("the statement must name all its parameters, as @name rather than $1")
+	if w.columns == nil {
+		if err := w.learnTypes(ctx, tx); err != nil {
+			return err
 		}
 	}
 	// We encode the values, as pgx would close the connection over one that it cannot.
 	var batch pgx.Batch
-	types, scratch := tx.Conn().TypeMap(), make([]byte, 0, 256)
+	row := Row{asText: true, types: tx.Conn().TypeMap()}
 	for i := range items {
 		item, args := reflect.ValueOf(&items[i]).Elem(), make([]any, len(w.params))
 		for n, f := range w.params {
-			text, err := types.Encode(w.oids[n], pgx.TextFormatCode, item.FieldByIndex(f.index).Interface(), scratch)
-			if err != nil {
-				return step.Suspect(i, step.Reject(fmt.Errorf("@%s: %w", f.column, err)))
+			row.buf, row.columns, row.next = row.buf[:0], w.columns[n:n+1], 0
+			if w.fills[n](&row, f.column, item.FieldByIndex(f.index)); row.err != nil {
+				return step.Suspect(i, fmt.Errorf("@%s: %w", f.column, row.err))
 			}
-			if text != nil {
-				args[n] = string(text)
+			if text := string(row.buf); text != `\N` {
+				args[n] = copyUnescaper.Replace(text)
 			}
 		}
 		batch.Queue(w.sql, args...)

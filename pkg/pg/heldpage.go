@@ -2,6 +2,7 @@ package pg
 
 import (
 	"bytes"
+	"context"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -22,9 +23,21 @@ type heldPage struct {
 	cut      bool // the query had more rows than fit
 }
 
-// pooled knows a connection through a pooler by the mode that the engine gives it.
+// pooled knows a connection through a pooler by its mode, unless it is marked as direct.
 func pooled(tx pgx.Tx) bool {
-	return tx.Conn().Config().DefaultQueryExecMode != pgx.QueryExecModeCacheStatement
+	return tx.Conn().PgConn().CustomData()[directMark] != true && tx.Conn().Config().DefaultQueryExecMode != pgx.QueryExecModeCacheStatement
+}
+
+const directMark = "windrow.direct"
+
+// markDirect tells a server from a pooler, which makes up a backend id for its clients.
+func markDirect(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
+	defer cancel()
+	var backend uint32
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeSimpleProtocol).Scan(&backend)
+	conn.PgConn().CustomData()[directMark] = backend == conn.PgConn().PID()
+	return err
 }
 
 func holdPage(rows pgx.Rows) *heldPage {

@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,12 +14,14 @@ import (
 
 // After is a table reader's position.
 type After struct {
-	Key  *string `json:"key,omitempty"` // of the last row read, as text
-	Rows int64   `json:"rows,omitempty"`
+	Key     *string `json:"key,omitempty"` // of the last row read, as text
+	Rows    int64   `json:"rows,omitempty"`
+	Through *string `json:"through,omitempty"` // the last key to read
 }
 
 // Select reads columns, an SQL select list, in key order and never with OFFSET.
-// scan takes one row's values from left to right.
+// scan takes one row's values from left to right. It ends at the highest key that
+// there was when the step was planned, or else when it first read.
 //
 // A reject is stored with the row's key and the longest value that scan took with
 // [Fields.Bytes], or with the whole row as JSON if it could not be scanned.
@@ -35,10 +38,11 @@ type selectReader[T any] struct {
 	asText  bool // fetch values as text, and give every row its raw form
 	source  keyed
 
-	key   []byte // of the last row read; nil before the first
-	raw   []byte // of the same row, in chunk memory
-	total int64
-	ended bool
+	through *string // the last key to read
+	key     []byte  // of the last row read; nil before the first
+	raw     []byte  // of the same row, in chunk memory
+	total   int64
+	ended   bool
 
 	tx       pgx.Tx
 	rows     pgx.Rows
@@ -57,10 +61,12 @@ func (r *selectReader[T]) Open(ctx context.Context, env *step.Env, from After) (
 	if from.Key != nil {
 		r.key = append([]byte{}, *from.Key...)
 	}
-	r.source, err = r.keys.Source.describe(ctx, env)
-	if err == nil && !r.source.indexed && r.keys.Through == nil {
-		return r.source.refuseNulls(ctx) // the last range answers for them
+	r.through = cmp.Or(r.keys.Through, from.Through)
+	if r.source, err = r.keys.Source.describe(ctx, env); err != nil || r.through != nil {
+		return err
 	}
+	r.through, err = r.source.lastKey(ctx)
+	r.ended = r.through == nil
 	return err
 }
 
@@ -160,9 +166,7 @@ func (r *selectReader[T]) pageQuery() (string, []any) {
 	if r.key != nil {
 		bound(">", string(r.key))
 	}
-	if r.keys.Through != nil {
-		bound("<=", *r.keys.Through)
-	}
+	bound("<=", *r.through)
 	columns := r.columns
 	if !r.source.indexed {
 		// The window sees past the LIMIT, and equal keys lie in the same range.
@@ -188,7 +192,7 @@ func (r *selectReader[T]) Checkpoint() After {
 	if r.key == nil {
 		return After{}
 	}
-	return After{Key: new(string(r.key)), Rows: r.total}
+	return After{Key: new(string(r.key)), Rows: r.total, Through: r.through}
 }
 
 func (r *selectReader[T]) Origin() step.Origin {

@@ -141,6 +141,11 @@ func TestAnotherPostgres(t *testing.T) {
 		t.Errorf("10 readers used %d connections", len(backends))
 	}
 
+	named := pg.Source{Query: "SELECT count(*) AS n FROM pg_prepared_statements", Key: "n", URLEnv: "OTHER_URL"}
+	if got := read(t, env, numbers(named.All())); !slices.Equal(got.Items, []int64{0}) {
+		t.Errorf("named statements, which a pooler would lose: %v, error %v", got.Items, got.Err)
+	}
+
 	open := func() error { return numbers(source.All()).Open(context.WithoutCancel(t.Context()), env, pg.After{}) }
 	other.Crash(t)
 	for range 2 { // on a connection that broke, then on none
@@ -169,4 +174,33 @@ func TestAnotherPostgres(t *testing.T) {
 	}
 	t.Setenv("OTHER_URL", "")
 	wantError(t, open(), "OTHER_URL is not set")
+}
+
+func TestSelectDoesNotReadRowsAppendedSince(t *testing.T) {
+	t.Parallel()
+	env := database(t, `CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)`)
+	source := pg.Source{Table: "t", Key: "n"}
+	parts, err := pg.Split(t.Context(), env, source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var all []int64
+	for at := (pg.After{}); len(all) < 9; { // reopened for each row
+		r := numbers(source.All())
+		if err := r.Open(t.Context(), env, at); err != nil {
+			t.Fatal(err)
+		}
+		n, err := r.Read(t.Context())
+		if at = r.Checkpoint(); errors.Join(err, r.Close()) != nil {
+			break
+		}
+		all = append(all, n)
+		windrowtest.Exec(t, env.DB, `INSERT INTO t SELECT max(n) + 1 FROM t`)
+	}
+	for _, part := range parts {
+		all = append(all, read(t, env, numbers(part)).Items...)
+	}
+	if want := []int64{1, 2, 3, 1, 2, 3}; !slices.Equal(all, want) {
+		t.Errorf("read %v, want %v", all, want)
+	}
 }

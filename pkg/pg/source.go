@@ -169,16 +169,22 @@ func endRead(tx pgx.Tx) {
 	_ = tx.Rollback(ctx)
 }
 
-// refuseNulls looks for the rows that no range of keys would reach.
-func (k *keyed) refuseNulls(ctx context.Context) error {
-	var found bool
-	err := k.read(ctx, func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+k.from+" WHERE "+k.key+" IS NULL)", k.args()...).Scan(&found)
+// lastKey returns the highest key, or nil if there are no rows. It refuses a NULL,
+// which no range of keys would reach, and which comes first in this order.
+func (k *keyed) lastKey(ctx context.Context) (*string, error) {
+	var last []*string
+	err := k.read(ctx, func(tx pgx.Tx) (err error) {
+		rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT %s::text FROM %s ORDER BY %[1]s DESC LIMIT 1", k.key, k.from), k.args()...) // CollectRows reports the error
+		last, err = pgx.CollectRows(rows, pgx.RowTo[*string])
+		return err
 	})
-	if found {
-		return k.badKey("holds a NULL")
+	switch {
+	case err != nil || len(last) == 0:
+		return nil, err
+	case last[0] == nil:
+		return nil, k.badKey("holds a NULL")
 	}
-	return err
+	return last[0], nil
 }
 
 // otherPools has one pool for each URL, which all steps share. A pool that nobody
@@ -211,6 +217,10 @@ func otherDatabase(ctx context.Context, variable string) (*pgxpool.Pool, error) 
 	config.MaxConnIdleTime, config.HealthCheckPeriod, config.PingTimeout = 3*time.Second, time.Second, 5*time.Second
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 10*time.Second)
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	if conn := config.ConnConfig; conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // which names no statement, as a pooler needs
+	}
+	config.AfterConnect = markDirect
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err == nil {
 		otherPools.byURL[url] = pool

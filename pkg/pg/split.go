@@ -12,7 +12,8 @@ import (
 )
 
 // Keys is the rows of a source whose key is above After and at most Through. The
-// bounds are the keys as text; nil is no bound.
+// bounds are the keys as text; a nil After is no bound, and a nil Through is the
+// highest key at the time of the first read.
 type Keys struct {
 	Source  Source  `json:"source"`
 	After   *string `json:"after,omitempty"`
@@ -30,10 +31,9 @@ func Split(ctx context.Context, env *step.Env, source Source) ([]Keys, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !k.indexed {
-		if err := k.refuseNulls(ctx); err != nil {
-			return nil, err
-		}
+	last, err := k.lastKey(ctx)
+	if err != nil {
+		return nil, err
 	}
 	var rows float64
 	var bounds []string
@@ -56,7 +56,7 @@ func Split(ctx context.Context, env *step.Env, source Source) ([]Keys, error) {
 	bounds = slices.Compact(bounds)
 	parts := make([]Keys, len(bounds)+1)
 	for i := range parts {
-		parts[i] = Keys{Source: source, Rows: int64(rows / float64(len(parts)))}
+		parts[i] = Keys{Source: source, Through: last, Rows: int64(rows / float64(len(parts)))}
 		if i > 0 {
 			parts[i].After, parts[i-1].Through = &bounds[i-1], &bounds[i-1]
 		}
