@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/windrow-batch/windrow"
 	"github.com/windrow-batch/windrow/pkg/job"
@@ -116,4 +117,41 @@ func TestRejectLimitCoversAllPartitionsAndExecutions(t *testing.T) {
 	if stored := windrowtest.Column[string](t, db, `SELECT reason FROM windrow.windrow_reject`); len(stored) != 3 {
 		t.Errorf("stored the rejects %q", stored)
 	}
+}
+
+func TestReleasedPartitionGoesBeforeThoseNotBegun(t *testing.T) {
+	t.Parallel()
+	db, begun, finish := windrowtest.Database(t), make(chan int, 100), make(chan none)
+	j := job.New("j", partition.Each(spansOf(20), step.Task("a", func(ctx context.Context, env *step.Env, _ partition.Span) error {
+		begun <- env.Partition
+		select {
+		case <-finish:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})))
+	client := windrowtest.Client(t, db, j) // with four slots
+	running := start(t, client, j, none{}, windrow.Partitions(20))
+	for range 4 {
+		<-begun
+	}
+	second, dismiss := context.WithCancel(t.Context())
+	left := make(chan error)
+	go func() { left <- client.Work(second) }()
+	for range 4 {
+		<-begun
+	}
+	dismiss()
+	if err := <-left; err != nil {
+		t.Fatal(err)
+	}
+	// The queue cannot be seen from here; the manager looks four times a second.
+	time.Sleep(2 * time.Second)
+	finish <- none{}
+	if next := <-begun; next >= 8 {
+		t.Errorf("partition %d went before the released ones", next)
+	}
+	close(finish)
+	wait(t, running, windrow.Completed)
 }

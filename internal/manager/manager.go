@@ -25,7 +25,7 @@ type Dispatcher interface {
 	Dispatch(ctx context.Context, queue string, execution int64, partitions []int64) error
 	// Drained reports whether all that was dispatched on a queue has been taken or lost.
 	Drained(ctx context.Context, queue string) (bool, error)
-	// Withdraw takes back what is left of an execution that has ended.
+	// Withdraw takes back what has been dispatched for an execution.
 	Withdraw(ctx context.Context, queue string, execution int64) error
 	// Capacity is how many workers the Dispatcher starts at once, or 0 if it starts none.
 	Capacity() int

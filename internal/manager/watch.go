@@ -164,6 +164,7 @@ func (w *watch) look(ctx context.Context, survey repo.Survey) (ended bool, outco
 		return failure != nil, failure, err
 	}
 	w.halted = time.Time{}
+	w.makeWay(ctx, survey)
 	undelivered := w.dispatch(ctx, survey)
 	if time.Since(w.inspected) >= inspectEvery || stalled {
 		if outcome, err = w.inspect(ctx, survey, undelivered); outcome != nil || err != nil {
@@ -192,35 +193,4 @@ func (w *watch) noteProgress(survey repo.Survey) {
 		w.progressed = time.Now()
 	}
 	w.pulse, w.repeats = pulse, repeats
-}
-
-// dispatch sends a request for each pending partition that has none under way.
-func (w *watch) dispatch(ctx context.Context, survey repo.Survey) error {
-	var due []int64
-	now := time.Now()
-	w.mu.Lock()
-	sent := make(map[int64]dispatched, len(survey.Open))
-	for _, p := range survey.Open {
-		last, known := w.sent[p.ID]
-		if p.Status == repo.Pending && (!known || last.attempts != p.Attempts && now.Sub(last.at) >= lookEvery) {
-			due, last, known = append(due, p.ID), dispatched{p.Attempts, now}, true
-		}
-		if p.Status == repo.Started && !known && w.Dispatcher.Capacity() > 0 {
-			// An earlier manager launched its worker, which the launcher finds again and watches.
-			due, last, known = append(due, p.ID), dispatched{p.Attempts - 1, now}, true
-		}
-		if known {
-			sent[p.ID] = last
-		}
-	}
-	w.sent = sent
-	w.mu.Unlock()
-	if len(due) == 0 {
-		return nil
-	}
-	err := w.Dispatcher.Dispatch(ctx, w.queue, w.owner.Execution.ID, due)
-	if err != nil {
-		w.forget(func(d dispatched) bool { return d.at.Equal(now) })
-	}
-	return err
 }

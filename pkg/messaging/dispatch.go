@@ -55,7 +55,7 @@ func (b *Bus) Drained(ctx context.Context, job string) (bool, error) {
 	return info.NumPending == 0 && info.NumAckPending == 0, nil
 }
 
-// Withdraw removes the queued requests of an execution that has ended.
+// Withdraw removes the queued requests of an execution.
 func (b *Bus) Withdraw(ctx context.Context, job string, execution int64) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
