@@ -5,7 +5,7 @@ LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint bench bench-engine chaos chaos-teeth
+.PHONY: help build demo test test-browser lint bench bench-engine chaos chaos-teeth
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,9 +21,13 @@ demo: build ## Generate a small snapshot, and load it into the schema windrow_de
 test: ## Run the tests, on real Postgres, NATS and processes
 	go test ./...
 
+test-browser: ## Test the dashboard in headless Chromium
+	go test -tags browser -v ./integration/dashboard
+
 lint: $(LINT) ## Vet and lint all code, tests too
-	go vet ./...
-	$(LINT) run
+	go vet -tags browser ./...
+	$(LINT) run --build-tags browser
+	cd integration/containers && go vet ./... && $(abspath $(LINT)) run
 
 $(LINT):
 	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -2,33 +2,20 @@ package cli
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/server"
 )
 
 func (a *app) jobsVerb() *cobra.Command {
-	type description struct {
-		Name       string       `json:"name"`
-		Summary    string       `json:"summary,omitempty"`
-		Repeatable bool         `json:"repeatable"`
-		Params     []flow.Param `json:"params"`
-		Steps      []string     `json:"steps"`
-	}
 	return &cobra.Command{
 		Use: "jobs", Short: "List the jobs of this program, with their parameters", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			jobs := []description{}
-			for _, name := range slices.Sorted(maps.Keys(a.jobs.Jobs)) {
-				job := a.jobs.Jobs[name]
-				jobs = append(jobs, description{name, job.Summary, job.Repeatable, job.Params, job.Root.Steps()})
-			}
+			jobs := server.DescribeJobs(a.jobs)
 			if a.json {
-				return printJSON(a, map[string][]description{"jobs": jobs})
+				return printJSON(a, map[string][]server.JobDescription{"jobs": jobs})
 			}
 			var rows [][]string
 			for i, job := range jobs {
