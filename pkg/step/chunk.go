@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -51,6 +52,12 @@ func (c *chunk[O]) reset(first int64) {
 	clear(c.records)
 	c.items, c.records, c.rejects = c.items[:0], c.records[:0], nil
 	c.first, c.counts, c.rawBytes = first, flow.Counts{}, 0
+}
+
+// grow makes room for more items, up to limit, in far fewer steps than append would.
+func (c *chunk[O]) grow(limit int) {
+	more := min(7*len(c.items)+64, limit-len(c.items))
+	c.items, c.records = slices.Grow(c.items, more), slices.Grow(c.records, more)
 }
 
 func (c *chunk[O]) size() int { return max(c.memory.size(), c.rawBytes) }

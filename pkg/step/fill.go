@@ -3,7 +3,6 @@ package step
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -84,6 +83,9 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 	replaying := f.next < f.replayEnd
 
 	var o outcome[I, O]
+	if f.located == nil {
+		o.origin = Origin{Input: f.name, Unit: "record"}
+	}
 	item := reflect.ValueOf(&o.in).Elem()
 	for items := 0; ; {
 		if c.stopped = f.stop.Err() != nil; c.stopped {
@@ -99,7 +101,12 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 			c.last = true
 			return nil
 		}
-		o.record, o.inPlace = f.locate(), 0
+		o.number, o.inPlace = f.next, 0
+		if f.located != nil {
+			o.origin = f.located.Origin()
+		} else {
+			o.origin.Position = f.next + 1
+		}
 		f.next++
 		c.counts.Read++
 		c.rawBytes += len(o.origin.Raw)
@@ -132,16 +139,6 @@ func (f *filler[I, O]) pace(c *chunk[O]) error {
 	return err
 }
 
-func (f *filler[I, O]) locate() record {
-	if f.located != nil {
-		return record{f.next, f.located.Origin()}
-	}
-	if f.name == "" {
-		f.name = fmt.Sprintf("partition %d", f.env.Partition)
-	}
-	return record{f.next, Origin{Input: f.name, Unit: "record", Position: f.next + 1}}
-}
-
 // apply runs the processor, retrying in place for as long as it asks and may.
 func (f *filler[I, O]) apply(ctx context.Context, o *outcome[I, O]) {
 	for {
@@ -167,7 +164,11 @@ func (f *filler[I, O]) apply(ctx context.Context, o *outcome[I, O]) {
 func (f *filler[I, O]) settle(c *chunk[O], o *outcome[I, O]) error {
 	switch {
 	case o.err == nil:
-		c.items, c.records = append(c.items, o.out), append(c.records, o.record)
+		if len(c.items) == cap(c.items) {
+			c.grow(f.opts.ChunkItems)
+		}
+		c.items = append(c.items, o.out)
+		c.records = append(c.records, o.record)
 		return nil
 	case o.filtered():
 		c.counts.Filtered++

@@ -20,7 +20,7 @@ type Pipeline struct {
 // Pipe joins the three. The compiler infers all four type arguments.
 func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O, error), w Writer[O, WC]) Pipeline {
 	return Pipeline{pass: func(ctx context.Context, run *partitionRun) (err error) {
-		fill := &filler[I, O]{partitionRun: run, read: r.Read, process: process}
+		fill := &filler[I, O]{partitionRun: run, read: r.Read, process: process, name: fmt.Sprintf("partition %d", run.env.Partition)}
 		fill.located, _ = r.(Located)
 		if fill.checkpoint, err = open(ctx, run.env, "reader", r, run.stored.Reader); err != nil {
 			return err

@@ -6,21 +6,24 @@ import "time"
 // reading the clock twice can cost more than a call does.
 type stopwatch struct {
 	calls, timed int64
-	started      time.Time
+	started      time.Duration // since epoch; 0 if this call is not timed
 	sampled      time.Duration
 	exact        time.Duration // time that was measured in full
 }
 
+// epoch spares a reading of the wall clock, which time.Now would make as well.
+var epoch = time.Now()
+
 func (s *stopwatch) start() {
 	const every = 31 // odd, so that it does not fall in with a pattern in the input
 	if s.calls++; s.calls%every == 1 {
-		s.started = time.Now()
+		s.started = time.Since(epoch)
 	}
 }
 
 func (s *stopwatch) stop() {
-	if !s.started.IsZero() {
-		s.sampled, s.timed, s.started = s.sampled+time.Since(s.started), s.timed+1, time.Time{}
+	if s.started != 0 {
+		s.sampled, s.timed, s.started = s.sampled+time.Since(epoch)-s.started, s.timed+1, 0
 	}
 }
 
