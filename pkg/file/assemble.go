@@ -1,7 +1,7 @@
 package file
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -101,12 +101,12 @@ func (o Output) assemble(ctx context.Context, folder string, spools []extent) (M
 // assembler writes one file after another with the same buffers.
 type assembler struct {
 	Output
-	plain  *bufio.Writer
+	plain  relay
 	packer *packer // nil if the files are not compressed
 }
 
 func newAssembler(o Output, cores int) (a *assembler, err error) {
-	a = &assembler{Output: o, plain: bufio.NewWriterSize(nil, 1<<20)}
+	a = &assembler{Output: o}
 	if o.packing() != "" {
 		a.packer, err = newPacker(o.packing(), cores)
 	}
@@ -119,7 +119,6 @@ func (a *assembler) write(ctx context.Context, folder string, l *layout) error {
 		return err
 	}
 	out := &sink{file: f}
-	out.syncing.SetLimit(1)
 	if a.Manifest {
 		out.sum = sha256.New()
 	}
@@ -131,12 +130,13 @@ func (a *assembler) write(ctx context.Context, folder string, l *layout) error {
 	if l.Bytes = out.size; a.Manifest {
 		l.SHA256 = hex.EncodeToString(out.sum.Sum(nil))
 	}
-	return errors.Join(err, out.syncing.Wait(), f.Sync(), f.Close())
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
-func (a *assembler) content(ctx context.Context, w io.Writer, l *layout) error {
-	a.plain.Reset(w)
-	if _, err := a.plain.WriteString(a.Header); err != nil {
+func (a *assembler) content(ctx context.Context, w io.Writer, l *layout) (err error) {
+	a.plain.out = w
+	defer func() { err = cmp.Or(err, a.plain.flush()) }()
+	if err := a.plain.copyString(a.Header); err != nil {
 		return err
 	}
 	for _, part := range l.body {
@@ -145,38 +145,29 @@ func (a *assembler) content(ctx context.Context, w io.Writer, l *layout) error {
 		}
 		err := part.use(func(spool *os.File) error {
 			size := part.end - part.start
-			_, err := io.CopyN(a.plain, io.NewSectionReader(spool, part.start, size), size)
-			return err
+			return a.plain.copy(io.NewSectionReader(direct{spool}, part.start, size), size)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if _, err := a.plain.WriteString(l.footer); err != nil {
-		return err
-	}
-	return a.plain.Flush()
+	return a.plain.copyString(l.footer)
 }
 
 // sink has the checksum and the disk work while it writes, rather than afterwards.
 type sink struct {
-	file    *os.File
-	sum     hash.Hash // nil if none is wanted
-	size    int64
-	synced  int64
-	syncing errgroup.Group
+	file *os.File
+	sum  hash.Hash // nil if none is wanted
+	size int64
 }
 
 func (s *sink) Write(b []byte) (int, error) {
-	const syncEvery = 16 << 20
 	if s.sum != nil {
 		var summing sync.WaitGroup
 		defer summing.Wait()
 		summing.Go(func() { s.sum.Write(b) })
 	}
-	n, err := s.file.Write(b)
-	if s.size += int64(n); s.size-s.synced >= syncEvery && s.syncing.TryGo(s.file.Sync) {
-		s.synced = s.size
-	}
+	n, err := direct{s.file}.WriteAt(b, s.size)
+	s.size += int64(n)
 	return n, err
 }

@@ -79,6 +79,9 @@ func (w *rolling[T]) fill(items []T) (err error) {
 	block, ends := slices.Grow(w.block[:0], blockHeadSize)[:blockHeadSize], w.ends[:0]
 	for i, item := range items {
 		before := len(block)
+		if cap(block)-before < before/16 {
+			block = slices.Grow(block, 2*before) // append would copy it many times more
+		}
 		if block, err = w.encode(block, item); err != nil {
 			return step.Suspect(i, err)
 		}
@@ -108,7 +111,7 @@ func (w *rolling[T]) append() error {
 			return err
 		}
 	}
-	_, err := w.spool.WriteAt(w.block, w.at.Bytes)
+	_, err := direct{w.spool}.WriteAt(w.block, w.at.Bytes)
 	if err == nil && w.held == nil {
 		err = w.spool.Sync()
 	}
