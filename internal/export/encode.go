@@ -14,13 +14,13 @@ type encoder struct {
 	header  string
 	formats []int16 // in which each column is fetched
 	fields  []field
-	open    string
-	close   string
+	open    *literal
+	close   *literal
 	between byte
 }
 
 type field struct {
-	label string // goes before the value
+	label *literal // goes before the value
 	print printer
 	null  string
 	omit  bool // a NULL is left out, label and all
@@ -34,7 +34,7 @@ func newEncoder(spec Spec, columns []column) *encoder {
 		}
 	}
 	if spec.format() == formatJSONLines {
-		e.fields, e.open, e.between, e.close = each(columns, jsonField), "{", ',', "}\n"
+		e.fields, e.open, e.between, e.close = each(columns, jsonField), newLiteral("{"), ',', newLiteral("}\n")
 		return e
 	}
 	csv := file.CSVEncoder{Delimiter: ',', Spreadsheet: spec.Spreadsheet}
@@ -42,7 +42,7 @@ func newEncoder(spec Spec, columns []column) *encoder {
 		csv.Delimiter = '\t'
 	}
 	e.header = string(csv.AppendHeader(nil, each(columns, func(c column) string { return c.Name })))
-	e.between, e.close = csv.Delimiter, string(csv.AppendRow(nil, nil))
+	e.open, e.between, e.close = newLiteral(""), csv.Delimiter, newLiteral(string(csv.AppendRow(nil, nil)))
 	quote := func(dst, value []byte) []byte { return csv.AppendField(dst, value, len(columns)) }
 	e.fields = each(columns, func(c column) field {
 		plain := printers[c.OID]
@@ -62,9 +62,7 @@ func newEncoder(spec Spec, columns []column) *encoder {
 }
 
 func (e *encoder) appendRow(dst []byte, values [][]byte) []byte {
-	if e.open != "" {
-		dst = append(dst, e.open...)
-	}
+	dst = e.open.append(dst)
 	first := true
 	for i, value := range values {
 		f := &e.fields[i]
@@ -74,8 +72,8 @@ func (e *encoder) appendRow(dst []byte, values [][]byte) []byte {
 		if !first {
 			dst = append(dst, e.between)
 		}
-		if first = false; f.label != "" {
-			dst = append(dst, f.label...)
+		if first = false; f.label != nil {
+			dst = f.label.append(dst)
 		}
 		if value == nil {
 			dst = append(dst, f.null...)
@@ -83,5 +81,5 @@ func (e *encoder) appendRow(dst []byte, values [][]byte) []byte {
 			dst = f.print(dst, value)
 		}
 	}
-	return append(dst, e.close...)
+	return e.close.append(dst)
 }

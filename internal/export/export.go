@@ -19,7 +19,7 @@ func Step[P any](name string, spec Spec) step.Step[P] {
 	e := export{name: name, Spec: spec}
 	rows := step.Chunk(name, func(p part) step.Pipeline {
 		return step.Pipe(&reader{export: e, part: p}, step.Same, file.Rolling(appendLine))
-	}).With(step.Options{ChunkItems: 16_000, ChunkBytes: 4 << 20})
+	}).With(step.Options{ChunkItems: 32_000, ChunkBytes: 4 << 20})
 	plan := func(ctx context.Context, env *step.Env, _ P) ([]part, error) { return e.plan(ctx, env) }
 	files := func(_ context.Context, env *step.Env, _ P) (file.Output, error) { return e.files(env) }
 

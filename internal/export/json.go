@@ -8,7 +8,7 @@ import (
 
 // jsonField writes a column much as row_to_json does, except where that would lose something.
 func jsonField(c column) field {
-	f := field{label: string(appendString(nil, []byte(c.Name))) + ":", null: "null"}
+	f := field{label: newLiteral(string(appendString(nil, []byte(c.Name))) + ":"), null: "null"}
 	plain := printers[c.OID]
 	switch {
 	case isJSON(c.OID):
@@ -41,15 +41,15 @@ func isNumber(oid uint32) bool {
 	return false
 }
 
+// truths is indexed by a bit in which f and t differ, as a branch would be hard to predict.
+var truths = [2]*literal{newLiteral("false"), newLiteral("true")}
+
 // fromText returns the printer of a type's values as the server prints them.
 func fromText(oid uint32) printer {
 	switch {
 	case oid == pgtype.BoolOID:
 		return func(dst, value []byte) []byte {
-			if value[0] == 't' {
-				return append(dst, "true"...)
-			}
-			return append(dst, "false"...)
+			return truths[value[0]>>4&1].append(dst)
 		}
 	case isNumber(oid):
 		return numbers(func(dst, value []byte) []byte { return append(dst, value...) })
@@ -93,10 +93,27 @@ var escapes = func() (table [256]byte) {
 	return table
 }()
 
+// needsNoEscape looks at eight bytes at a time, and so cannot vouch for fewer.
+func needsNoEscape(text []byte) bool {
+	if len(text) < 8 {
+		return false
+	}
+	below := func(word, limit uint64) uint64 { return (word - limit*eachByte) &^ word & (0x80 * eachByte) }
+	for at := 0; at < len(text); at += 8 {
+		word := words.Uint64(text[min(at, len(text)-8):])
+		if below(word, ' ')|below(word^'"'*eachByte, 1)|below(word^'\\'*eachByte, 1) != 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // appendString trusts the server to have sent UTF-8.
 func appendString(dst, text []byte) []byte {
 	const digits = "0123456789abcdef"
-	dst = append(dst, '"')
+	if dst = append(dst, '"'); needsNoEscape(text) {
+		return append(append(dst, text...), '"')
+	}
 	start := 0
 	for i, c := range text {
 		letter := escapes[c]

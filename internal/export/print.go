@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math"
-	"strconv"
+	"math/bits"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -15,9 +15,9 @@ var wire = binary.BigEndian
 // printers holds the types that are fetched in binary, since printing them is most
 // of what an export would cost the server. Each gives just the text that it would.
 var printers = map[uint32]printer{
-	pgtype.Int2OID:        func(dst, v []byte) []byte { return strconv.AppendInt(dst, int64(int16(wire.Uint16(v))), 10) },
-	pgtype.Int4OID:        func(dst, v []byte) []byte { return strconv.AppendInt(dst, int64(int32(wire.Uint32(v))), 10) },
-	pgtype.Int8OID:        func(dst, v []byte) []byte { return strconv.AppendInt(dst, int64(wire.Uint64(v)), 10) },
+	pgtype.Int2OID:        func(dst, v []byte) []byte { return appendInt(dst, int64(int16(wire.Uint16(v)))) },
+	pgtype.Int4OID:        func(dst, v []byte) []byte { return appendInt(dst, int64(int32(wire.Uint32(v)))) },
+	pgtype.Int8OID:        func(dst, v []byte) []byte { return appendInt(dst, int64(wire.Uint64(v))) },
 	pgtype.Float4OID:      func(dst, v []byte) []byte { return float4.append(dst, float64(math.Float32frombits(wire.Uint32(v)))) },
 	pgtype.Float8OID:      func(dst, v []byte) []byte { return float8.append(dst, math.Float64frombits(wire.Uint64(v))) },
 	pgtype.NumericOID:     appendNumeric,
@@ -35,9 +35,6 @@ func appendUUID(dst, v []byte) []byte {
 	return hex.AppendEncode(dst, v[10:])
 }
 
-func append2(dst []byte, n uint) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
-func append4(dst []byte, n uint) []byte { return append2(append2(dst, n/100), n%100) }
-
 // appendNumeric reads a count of digits in base 10,000, the weight of the first,
 // a sign, the number of decimal places, and then those digits.
 func appendNumeric(dst, v []byte) []byte {
@@ -52,13 +49,13 @@ func appendNumeric(dst, v []byte) []byte {
 	case 0x4000:
 		dst = append(dst, '-')
 	}
-	digit := func(i int) uint {
+	digit := func(i int) uint64 {
 		if i < 0 || i >= count {
 			return 0
 		}
-		return uint(wire.Uint16(v[8+2*i:]))
+		return uint64(wire.Uint16(v[8+2*i:]))
 	}
-	dst = strconv.AppendUint(dst, uint64(digit(min(weight, 0))), 10)
+	dst = appendUint(dst, digit(min(weight, 0)))
 	for i := 1; i <= weight; i++ {
 		dst = append4(dst, digit(i))
 	}
@@ -73,24 +70,43 @@ func appendNumeric(dst, v []byte) []byte {
 	return dst[:end]
 }
 
-const (
-	secondsPerDay = 24 * 60 * 60
-	microsPerDay  = secondsPerDay * 1_000_000
-	epochDay      = 10_957 // Postgres counts from 2000, and Unix from 1970
-)
+const microsPerDay = 24 * 60 * 60 * 1_000_000
 
-// appendDay also returns what must follow the whole value.
-func appendDay(dst []byte, days int64) (_ []byte, era string) {
-	year, month, day := time.Unix((days+epochDay)*secondsPerDay, 0).UTC().Date()
-	if year <= 0 {
-		year, era = 1-year, " BC"
+// appendDay prints the day that is so many after 2000-01-01, and reports whether it is BC.
+func appendDay(dst []byte, days int64) (_ []byte, bc bool) {
+	// Years that begin in March end with their leap day. The count starts a whole
+	// number of 400-year cycles ago, before any day that Postgres has.
+	const cycle, cyclesBack, januaryAndFebruary = 146_097, 20, 60
+	quarters := 4*uint64(days+cyclesBack*cycle-januaryAndFebruary) + 3
+	century, inCentury := quarters/cycle, quarters%cycle|3
+	year, inYear := int64(100*century+inCentury/1461)+2000-400*cyclesBack, inCentury%1461/4
+	if inYear >= 366-januaryAndFebruary {
+		year++
+	}
+	if bc = year <= 0; bc {
+		year = 1 - year
 	}
 	if year > 9999 {
-		dst = strconv.AppendInt(dst, int64(year), 10)
+		dst = appendInt(dst, year)
 	} else {
-		dst = append4(dst, uint(year))
+		dst = append4(dst, uint64(year))
 	}
-	return append2(append(append2(append(dst, '-'), uint(month)), '-'), uint(day)), era
+	return appendWord(dst, monthsAndDays[inYear], len("-01-31")), bc
+}
+
+// monthsAndDays holds the text of each day, from -03-01 to -02-29.
+var monthsAndDays = func() (texts [366]uint64) {
+	for i := range texts {
+		texts[i] = words.Uint64([]byte(time.Date(1999, time.March, 1+i, 0, 0, 0, 0, time.UTC).Format("-01-02  ")))
+	}
+	return texts
+}()
+
+func appendEra(dst []byte, bc bool) []byte {
+	if bc {
+		return append(dst, " BC"...)
+	}
+	return dst
 }
 
 func appendDate(dst, v []byte) []byte {
@@ -101,12 +117,12 @@ func appendDate(dst, v []byte) []byte {
 	case math.MinInt32:
 		return append(dst, "-infinity"...)
 	}
-	dst, era := appendDay(dst, int64(days))
-	return append(dst, era...)
+	return appendEra(appendDay(dst, int64(days)))
 }
 
 // timestamps prints separator between the day and the time, and zone after them.
 func timestamps(separator byte, zone string) printer {
+	suffix := newLiteral(zone)
 	return func(dst, v []byte) []byte {
 		micros := int64(wire.Uint64(v))
 		switch micros {
@@ -119,17 +135,14 @@ func timestamps(separator byte, zone string) printer {
 		if rest < 0 {
 			days, rest = days-1, rest+microsPerDay
 		}
-		dst, era := appendDay(dst, days)
-		seconds, fraction := uint(rest/1_000_000), uint(rest%1_000_000)
-		dst = append2(append(dst, separator), seconds/3600)
-		dst = append2(append(dst, ':'), seconds/60%60)
-		dst = append2(append(dst, ':'), seconds%60)
+		dst, bc := appendDay(dst, days)
+		seconds, fraction := uint64(rest)/1_000_000, uint64(rest)%1_000_000
+		text := pairDigits(seconds/3600 | seconds/60%60<<16 | seconds%60<<32)
+		dst = appendWord(append(dst, separator), text&0xFFFF|':'<<16|text>>16&0xFFFF<<24|':'<<40|text>>32<<48, 8)
 		if fraction != 0 {
-			dst = append4(append2(append(dst, '.'), fraction/10_000), fraction%10_000)
-			for dst[len(dst)-1] == '0' {
-				dst = dst[:len(dst)-1]
-			}
+			text = eightDigits(fraction * 100)
+			dst = appendWord(append(dst, '.'), text, 8-bits.LeadingZeros64(text^zeros)/8)
 		}
-		return append(append(dst, zone...), era...)
+		return appendEra(suffix.append(dst), bc)
 	}
 }

@@ -2,6 +2,7 @@ package export
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,7 +22,7 @@ type reader struct {
 	rows    *pgconn.ResultReader // nil before the first Read
 	count   int64
 	line    []byte
-	kept    []byte // line, in the chunk's memory
+	room    []byte // what is left of the chunk's memory that line is in
 }
 
 func (r *reader) Open(ctx context.Context, env *step.Env, from int64) error {
@@ -68,14 +69,21 @@ func (r *reader) Read(ctx context.Context) ([]byte, error) {
 		return nil, step.ErrEnd
 	}
 	r.count++
-	r.line = r.encoder.appendRow(r.line[:0], r.rows.Values())
-	r.kept = step.Keep(ctx, r.line)
-	return r.kept, nil
+	if cap(r.room) <= len(r.line) {
+		r.room = step.Buffer(ctx, 32<<10) // a line that outgrows it moves to the heap
+	}
+	r.line = r.encoder.appendRow(r.room, r.rows.Values())
+	r.room = r.line[len(r.line):]
+	return slices.Clip(r.line), nil
 }
 
-func (r *reader) Checkpoint() int64   { return r.count }
+func (r *reader) Checkpoint() int64 {
+	r.room = nil // it is recycled with the chunk that ends here
+	return r.count
+}
+
 func (r *reader) Progress() int64     { return min(r.count, r.part.Rows) }
-func (r *reader) Origin() step.Origin { return step.Origin{Raw: r.kept} }
+func (r *reader) Origin() step.Origin { return step.Origin{Raw: r.line} }
 
 func (r *reader) Close() error {
 	if r.rows != nil {

@@ -1,0 +1,48 @@
+package export
+
+import (
+	"bytes"
+	"encoding/json"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+)
+
+func TestIntegersPrintAsStrconvDoes(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(3, 4))
+	for i := range int64(20_000) {
+		for _, n := range []int64{i, -i, i * 10_000, i*1e8 - 1, int64(random.Uint64()) >> random.IntN(64)} {
+			if got := string(appendInt([]byte("x"), n)); got != "x"+strconv.FormatInt(n, 10) {
+				t.Fatalf("%d is printed as %s", n, got)
+			}
+		}
+	}
+}
+
+func TestEveryDayOfACalendarCycle(t *testing.T) {
+	t.Parallel()
+	for days := -75_000; days < 75_000; days++ {
+		want := time.Date(2000, time.January, 1+days, 0, 0, 0, 0, time.UTC).Format(time.DateOnly)
+		if got, bc := appendDay(nil, int64(days)); string(got) != want || bc {
+			t.Fatalf("%s is printed as %s", want, got)
+		}
+	}
+}
+
+func TestEveryByteIsEscapedWhereverItStands(t *testing.T) {
+	t.Parallel()
+	for size := 1; size < 20; size++ {
+		for at := range size {
+			for c := range byte(128) {
+				text := bytes.Repeat([]byte("a"), size)
+				text[at] = c
+				var back string
+				if err := json.Unmarshal(appendString(nil, text), &back); err != nil || back != string(text) {
+					t.Fatalf("%q is read back as %q: %v", text, back, err)
+				}
+			}
+		}
+	}
+}
