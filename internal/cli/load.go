@@ -38,6 +38,7 @@ needs --mode. After any failure, the same command resumes.`,
 	f.BoolVar(&spec.NoHeader, "no-header", false, "the first row is data")
 	skipRows := f.Int("skip-rows", 0, "there are `N` lines above the header; by default titles are detected")
 	f.BoolVar(&spec.NullRows, "null-rows", false, "a row of only delimiters is a row of NULLs, not a blank line")
+	f.StringVar(&spec.Spaces, "spaces", "", "keep or trim the spaces around CSV fields; they are kept, but a file with one after every delimiter must say")
 	f.StringArrayVar(&spec.Nulls, "null", nil, "a `text` that stands for NULL, such as NA")
 	f.StringVar(&spec.DateOrder, "date-order", "", "how to read 03/04/2024: dmy, mdy or ymd")
 	f.IntVar(&spec.FirstYear, "first-year", 0, "the first `year` of the hundred that a year of two digits can mean")

@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -83,6 +84,19 @@ var (
 	errOtherDate = errors.New("not a date in the order that --date-order names")
 )
 
+// mayBeIn reports whether d may be read in an order, in a file whose dates are in another.
+// A year of four digits in front, and the name of a month, speak for themselves.
+func (d writtenDate) mayBeIn(order, named string) bool {
+	switch year, month := strings.IndexByte(order, 'y'), strings.IndexByte(order, 'm'); {
+	case order == named:
+		return true
+	case d.widths[month] == 0:
+		return d.widths[year] == 4 || month == 0 || order == "dmy" && named == "mdy"
+	default:
+		return year == 0 && d.widths[year] == 4
+	}
+}
+
 // day finds the one day that d can mean.
 func (v *converter) day(d writtenDate) (found time.Time, err error) {
 	readings, others, short := 0, 0, false
@@ -90,17 +104,14 @@ func (v *converter) day(d writtenDate) (found time.Time, err error) {
 		y, m, dd := strings.IndexByte(order, 'y'), strings.IndexByte(order, 'm'), strings.IndexByte(order, 'd')
 		year := d.numbers[y]
 		if d.widths[y] == 2 {
-			first := max(v.FirstYear, 1000)
-			if v.FirstYear == 0 {
-				first = 2000 // any will do, to see if it is a date at all
-			}
+			first := cmp.Or(v.FirstYear, 2000) // any will do, to see if it is a date at all
 			year = first + (year-first%100+100)%100
 		}
 		day := time.Date(year, time.Month(d.numbers[m]), d.numbers[dd], 0, 0, 0, 0, time.UTC)
 		switch _, month, dayOfMonth := day.Date(); {
 		case d.widths[y] < 2 || d.widths[m] > 2 || d.widths[dd] == 0 || d.widths[dd] > 2:
 		case year == 0 || int(month) != d.numbers[m] || dayOfMonth != d.numbers[dd]:
-		case v.DateOrder != "" && order != v.DateOrder && (d.widths[y] == 2 && (d.widths[m] > 0 || m == 1 && (order == "ymd" || v.DateOrder == "ymd")) || d.widths[m] > 0 && y > 0):
+		case v.DateOrder != "" && !d.mayBeIn(order, v.DateOrder):
 			others++
 		case readings == 0 || !day.Equal(found):
 			found, readings, short = day, readings+1, d.widths[y] == 2

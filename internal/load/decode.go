@@ -136,7 +136,7 @@ func (d *decoder) decode(r *record) error {
 	whole := r.data
 	if r.source.Format == file.FormatCSV {
 		for i, to := range d.fields {
-			if field := r.row.Field(i); len(field) > 0 || !to.homeless {
+			if field := d.field(r.row, i); len(field) > 0 || !to.homeless {
 				d.put(to, file.Value{Raw: field}, false)
 			}
 		}
@@ -153,6 +153,21 @@ func (d *decoder) decode(r *record) error {
 		d.put(&d.whole, file.Value{Raw: whole}, true)
 	}
 	return step.Reject(d.err)
+}
+
+func (d *decoder) field(row file.Row, i int) []byte {
+	field := row.Field(i)
+	if d.spec.Spaces != "trim" || len(field) == 0 {
+		return field
+	}
+	// To the reader, quotes after a space were data.
+	trimmed := bytes.Trim(field, " ")
+	if n := len(trimmed); field[0] == ' ' && n > 1 && trimmed[0] == '"' && trimmed[n-1] == '"' {
+		return append([]byte{}, bytes.ReplaceAll(trimmed[1:n-1], []byte(`""`), []byte(`"`))...)
+	} else if n == 0 {
+		return nil
+	}
+	return trimmed
 }
 
 func (d *decoder) visit(name []byte, v file.Value) {
@@ -206,7 +221,7 @@ func (d *decoder) asObject(row file.Row) []byte {
 			object = append(object, ',')
 		}
 		object = append(append(object, asJSON(strings.TrimSpace(field.name))...), ':')
-		if text := row.Field(i); text == nil {
+		if text := d.field(row, i); text == nil {
 			object = append(object, "null"...)
 		} else {
 			object = append(object, asJSON(string(text))...)

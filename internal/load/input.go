@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -23,6 +24,7 @@ type source struct {
 	// What the first records show. It stays on the manager.
 	keys     []string `json:"-"`
 	zoneless []string `json:"-"` // input columns with times that name no zone
+	padded   bool     `json:"-"` // every field but the first begins with a space, in the header too
 }
 
 // part is one partition of a scan or a load.
@@ -115,6 +117,10 @@ func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input)
 		if err == nil {
 			err = s.sample(ctx, env, max(50, 1000/len(inputs)))
 		}
+		if err == nil && s.padded && l.Spaces == "" {
+			err = step.Hint(errors.New(in.Location+" has a space after each delimiter, which may or may not belong to the values"),
+				"pass --spaces trim or --spaces keep")
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -149,14 +155,20 @@ func (s *source) sample(ctx context.Context, env *step.Env, records int) error {
 		default:
 		}
 	}
+	spaced, flush := 0, 0
 	for size := 0; records > 0 && size < 1<<20; records-- {
 		r, err := reader.Read(ctx)
 		if err != nil && !step.IsReject(err) {
 			break
 		}
 		for i := range r.row.Len() {
-			look(names[i], r.row.Field(i))
-			size += len(r.row.Field(i))
+			field := r.row.Field(i)
+			look(names[i], field)
+			if size += len(field); i > 0 && len(field) > 0 && field[0] == ' ' {
+				spaced++
+			} else if i > 0 && len(field) > 0 && !bytes.ContainsAny(field, "\"\n"+string(rune(s.Dialect.Delimiter))) { // which would need quotes
+				flush++
+			}
 		}
 		if size += len(r.data); r.data != nil {
 			_ = file.EachMember(r.data, func(name []byte, v file.Value) {
@@ -165,6 +177,7 @@ func (s *source) sample(ctx context.Context, env *step.Env, records int) error {
 			})
 		}
 	}
+	s.padded = spaced > 0 && flush == 0 && !slices.ContainsFunc(s.Dialect.Columns[1:], func(name string) bool { return name != "" && name[0] != ' ' })
 	if s.Dialect.Delimiter == ';' { // the delimiter of those who write a decimal comma
 		for _, name := range names {
 			if !pointed[name] {

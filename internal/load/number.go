@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -159,9 +160,24 @@ func isPlainNumber(text []byte, c *column, commas bool) bool {
 	return rest[0] == '.' && len(after) == 0 && len(fraction) > 0 && len(fraction) <= c.limit && !commas
 }
 
+// debit returns the amount in the accountant's (12.50) or 12.50-, or nil.
+func debit(text []byte) []byte {
+	text = bytes.TrimSpace(text)
+	switch n := len(text); {
+	case n > 2 && text[0] == '(' && text[n-1] == ')' && isDigit(text[1]):
+		return text[1 : n-1]
+	case n > 1 && text[n-1] == '-' && isDigit(text[0]):
+		return text[:n-1]
+	}
+	return nil
+}
+
 // number appends text as a value of a column of numbers.
 func (v *converter) number(dst, text []byte, c *column, mark rune, commas bool) ([]byte, error) {
 	out, style := readNumber(dst, text, mark)
+	if amount := debit(text); style == notNumber && amount != nil {
+		out, style = readNumber(append(dst, '-'), amount, mark)
+	}
 	if style == notNumber {
 		word := strings.ToLower(strings.Trim(string(text), " +-"))
 		switch _, other := readNumber(dst, text, 0); {
@@ -181,9 +197,15 @@ func (v *converter) number(dst, text []byte, c *column, mark rune, commas bool) 
 		return nil, errors.New("not a whole number")
 	case places > c.limit && !v.Round:
 		return nil, errRounded(c)
-	case c.kind == kindInteger && !bytes.ContainsAny(number, "eE"):
-		whole, _, _ := bytes.Cut(number, []byte(".")) // 12.0, as from a column with gaps in a data frame
-		return out[:len(dst)+len(whole)], nil
+	case c.kind == kindInteger && bytes.ContainsAny(number, "eE"):
+		if f, _ := strconv.ParseFloat(string(number), 64); math.Abs(f) < 1<<53 { // where a whole number is exact
+			return strconv.AppendInt(dst, int64(f), 10), nil
+		}
+	case c.kind == kindInteger: // such as 12.0, from a column with gaps in a data frame
+		whole, _, _ := bytes.Cut(number, []byte("."))
+		if out = out[:len(dst)+len(whole)]; len(whole) == 0 || whole[len(whole)-1] == '-' {
+			out = append(out, '0')
+		}
 	}
 	return out, nil
 }

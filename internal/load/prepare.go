@@ -69,7 +69,7 @@ func (p *preparer) isPlainRow(row file.Row) bool {
 
 func (p *preparer) bind(s *source, positions []string) {
 	p.decoder.bind(s, positions)
-	if p.direct, p.checks = nil, nil; s.Format != file.FormatCSV || p.keys != nil || p.decoder.whole.picks != nil {
+	if p.direct, p.checks = nil, nil; s.Format != file.FormatCSV || p.keys != nil || p.Spaces == "trim" || p.decoder.whole.picks != nil {
 		return
 	}
 	direct := &shape{}

@@ -185,7 +185,7 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 	var open error
 	switch {
 	case !c.json:
-		if len(text) == 0 || s.converter.isNull(text) {
+		if s.converter.isNull(text) || len(text) == 0 && quotesAll(s.Origin().Raw) {
 			return
 		}
 		if kind, open = s.numberClass(text, r.source, c.from.name); kind == classText {
@@ -216,6 +216,9 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 		}
 	}
 }
+
+// quotesAll reports whether a row seems to quote every field, so that "" shows no more than a gap.
+func quotesAll(row []byte) bool { return len(row) > 0 && row[0] == '"' && row[len(row)-1] == '"' }
 
 // sizeClass is the class of a number that is spelled as in SQL.
 func sizeClass(number []byte) class {

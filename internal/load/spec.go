@@ -42,6 +42,7 @@ type Spec struct {
 	NoHeader  bool   `json:"no_header,omitempty" yaml:"no_header"`
 	SkipRows  *int   `json:"skip_rows,omitempty" yaml:"skip_rows"`
 	NullRows  bool   `json:"null_rows,omitempty" yaml:"null_rows"`
+	Spaces    string `json:"spaces,omitempty" yaml:"spaces"` // keep or trim those around fields
 
 	Nulls     []string `json:"nulls,omitempty" yaml:"nulls"`           // texts that stand for NULL
 	DateOrder string   `json:"date_order,omitempty" yaml:"date_order"` // dmy, mdy or ymd
@@ -69,6 +70,7 @@ func (s Spec) Check() error {
 	oneOf("mode", string(s.Mode), string(Append), string(Replace), string(Upsert))
 	oneOf("format", s.Format, "csv", "tsv", "jsonl", "json")
 	oneOf("date order", s.DateOrder, "dmy", "mdy", "ymd")
+	oneOf("rule for spaces", s.Spaces, "keep", "trim")
 	oneOf("decimal mark", s.Decimal, "point", "comma")
 	require(s.Mode != Upsert || len(s.Key) > 0, "an upsert needs a key: the columns by which a record finds its row")
 	require(s.Mode == Upsert || len(s.Key) == 0, "a key goes only with the mode upsert")

@@ -90,11 +90,20 @@ func (l *loader) stage(ctx context.Context, env *flow.Env, tx pgx.Tx, name table
 			}
 		}
 	}
-	stages, err := replacing(name, strings.Join(columns, ", ")).Stage(ctx, env, tx, nil)
+	place := name
+	if l.DryRun && t == nil {
+		if exists, err := value[bool](ctx, tx, `SELECT to_regnamespace(quote_ident($1)) IS NOT NULL`, name.schema); err != nil {
+			return nil, err
+		} else if !exists { // and must stay so
+			place = tableName{name: "windrow dry run"}
+		}
+	}
+	stages, err := replacing(place, strings.Join(columns, ", ")).Stage(ctx, env, tx, nil)
 	if err != nil {
 		return nil, err
 	}
 	stage := &stages[0]
+	stage.Names = []string{name.sql}
 	var statements []string
 	if l.DryRun && (how == atomic || how == replace) {
 		if statements, err = spareSequences(ctx, tx, t, stage.Location); err != nil {

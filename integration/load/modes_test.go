@@ -1,0 +1,114 @@
+package load
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/windrow-batch/windrow/integration/rig"
+)
+
+func TestReplaceKeepsTheTable(t *testing.T) {
+	s := newSite(t, `
+		CREATE TABLE t (n int GENERATED ALWAYS AS IDENTITY, id int CONSTRAINT own_name PRIMARY KEY, v text, state text DEFAULT 'new',
+			twice int GENERATED ALWAYS AS (2 * id) STORED);
+		CREATE INDEX by_v ON t (v); GRANT SELECT ON t TO PUBLIC; CREATE VIEW seen AS SELECT id, v FROM t;
+		INSERT INTO t (id, v) VALUES (1, 'old'), (2, 'old');
+		CREATE TABLE child (id int REFERENCES t); INSERT INTO child VALUES (1);
+		CREATE TABLE audit (id int);
+		CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO audit VALUES (NEW.id); RETURN NULL; END $$;
+		CREATE TRIGGER f AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`)
+	reader := s.Connect()
+	defer reader.Close(t.Context())
+	sees := func() (rows string) {
+		rig.Must(t, reader.QueryRow(t.Context(), `SELECT string_agg(v, ' ') FROM seen`).Scan(&rows))
+		return rows
+	}
+	_, err := reader.Exec(t.Context(), "BEGIN ISOLATION LEVEL REPEATABLE READ")
+	rig.Must(t, err)
+	before := sees()
+
+	s.completes(s.load("a.csv", "id,v\n1,a\n3,c\n", "--table t --mode replace"), all(2))
+	if after := sees(); after != before || after != "old old" {
+		t.Errorf("the reader saw %q and then %q", before, after)
+	}
+	s.holds("t", "(3,1,a,new,2) (4,3,c,new,6)")
+	s.holds("seen", "(1,a) (3,c)")
+	s.holds("audit", "(1) (3)")
+	s.holds("(SELECT indexname FROM pg_indexes WHERE tablename = 't')", "(by_v) (own_name)")
+	s.holds("(SELECT has_table_privilege('public', 't', 'SELECT'))", "(t)")
+
+	s.load("orphans.csv", "id,v\n3,x\n4,y\n", "--table t --mode replace").Exits(exitFailed).Says("unchanged", "child_id_fkey")
+	s.load("short.csv", "id,v\n", "--table t --mode replace").Exits(exitFailed).Says("--allow-shrink")
+	s.Exec("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t ON DELETE CASCADE")
+	s.again("a.csv", "--table t --mode replace").Exits(exitRefused).Says("ON DELETE")
+	s.holds("seen", "(1,a) (3,c)")
+}
+
+func TestReplacingOurOwnTableWaitsForReaders(t *testing.T) {
+	s := newSite(t, ``)
+	s.completes(s.load("a.csv", "id\n1\n", "--table t"), all(1))
+	reader := s.Connect()
+	defer reader.Close(t.Context())
+	_, err := reader.Exec(t.Context(), "BEGIN; SELECT FROM t")
+	rig.Must(t, err)
+	run := s.load("b.csv", "id\n2\n", "--table t --mode replace").Await("is in use by")
+	s.holds("t", "(1)")
+	_, err = reader.Exec(t.Context(), "COMMIT")
+	rig.Must(t, err)
+	s.completes(run, all(1))
+	s.holds("t", "(2)")
+}
+
+func TestLastRecordWins(t *testing.T) {
+	s := newSite(t, ``)
+	table := map[int]int{}
+	for seed := range uint64(6) {
+		random := rand.New(rand.NewPCG(seed, 4))
+		last, want := map[int]int{}, counts{}
+		for file := range 3 {
+			n := 1 + random.IntN(150)
+			want.Read += n
+			s.Write(fmt.Sprintf("%d-%d.csv", seed, file), []byte("a,b,v\n"+numbered(n, func(int) string {
+				key := random.IntN(40 + 10*int(seed))
+				last[key] = random.IntN(3)
+				return fmt.Sprintf("%d,%d,%d", key/7, key%7, last[key])
+			})))
+		}
+		for key, v := range last {
+			switch old, known := table[key]; {
+			case !known:
+				want.New++
+			case old != v:
+				want.Changed++
+			default:
+				want.Unchanged++
+			}
+		}
+		maps.Copy(table, last)
+		want.Written = want.Read
+		s.completes(s.again(fmt.Sprintf("%d-*.csv", seed),
+			fmt.Sprintf("--table t --mode upsert --key a,b --partitions %d --chunk-size %d", 1+random.IntN(12), 5+random.IntN(40))), want)
+		var rows []string
+		for _, key := range slices.Sorted(maps.Keys(table)) {
+			rows = append(rows, fmt.Sprintf("(%d,%d,%d)", key/7, key%7, table[key]))
+		}
+		s.holds("t", strings.Join(rows, " "))
+	}
+}
+
+func TestUpsertLeavesWhatARecordLacks(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (n int GENERATED ALWAYS AS IDENTITY, id text UNIQUE, v text NOT NULL, state text DEFAULT 'new', doc json);
+		INSERT INTO t (id, v, state, doc) VALUES ('a', 'old', 'kept', '[1]'), ('b', 'old', 'gone', '[2]'), ('c', 'old', 'same', '[3]')`)
+	id := s.completes(s.load("a.jsonl", `{"id":"a","v":"new"}
+{"id":"b","state":null}
+{"id":"c","doc":[3]}
+{"id":"d","v":"new"}
+{"id":"e"}
+{"v":"keyless"}`, "--table t --mode upsert --key ID --max-rejects 2"), counts{Read: 6, Written: 4, Rejected: 2, New: 1, Changed: 2, Unchanged: 1})
+	s.rejected(id, `5 "v"`, "6 key")
+	s.holds("(SELECT n, id, v, state, doc::text FROM t)", "(1,a,new,kept,[1]) (2,b,old,,[2]) (3,c,old,same,[3]) (4,d,new,new,)")
+}
