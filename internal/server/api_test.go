@@ -187,3 +187,24 @@ func TestPaceFallsWhileAStepIsStuck(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueryOnAChangeIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	run := s.reaches(s.post("/executions", `{"job": "task", "params": {"then": "fail"}}`), repo.Failed)
+	s.post("/executions?again=true", `{"job": "task"}`).is(400, "JSON body")
+	for _, verb := range []string{"/restart", "/stop", "/abandon"} {
+		s.post(run+verb+"?max_rejects=5", "").is(400, "JSON body")
+	}
+	s.get("/executions").is(200, `"FAILED"`).lacks(`"id":2`)
+}
+
+func TestOverviewSaysWhenItLeavesFailuresOut(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for n := range overviewFailures + 1 {
+		s.get("/overview").is(200, `"more_failures":false`, `"more_live":false`)
+		s.reaches(s.post("/executions", fmt.Sprintf(`{"job": "task", "params": {"n": %d, "then": "fail"}}`, n)), repo.Failed)
+	}
+	s.get("/overview").is(200, `"more_failures":true`, `{"id":2,`).lacks(`{"id":1,`)
+}

@@ -27,13 +27,15 @@ import (
 type endpoint func(w http.ResponseWriter, r *http.Request) error
 
 // api bounds the time of an endpoint and how many run at once. Changes have turns
-// of their own, so that no number of open dashboards can hold up a stop.
+// of their own, and so have stops, which neither dashboards nor slow launches may hold up.
 func (s *server) api(handle endpoint) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		turns := s.looks
-		if r.Method == http.MethodPost {
+		if r.Pattern == apiRoot+stopPath {
+			turns = s.stops
+		} else if r.Method == http.MethodPost {
 			turns = s.acts
 		}
 		err := turns.Acquire(ctx, 1)

@@ -54,7 +54,8 @@ var readJob = job.New("read", partition.Each(
 	})))
 
 type writeParams struct {
-	Out string `json:"out"`
+	Out  string `json:"out" param:"tuning"`
+	Fail bool   `json:"fail" param:"tuning"`
 }
 
 // writeJob publishes one record at the path that it is given.
@@ -62,8 +63,11 @@ var writeJob = job.New("write", file.Publish(
 	func(_ context.Context, _ *step.Env, p writeParams) (file.Output, error) {
 		return file.Output{Path: p.Out}, nil
 	},
-	step.Chunk("one", func(writeParams) step.Pipeline {
+	step.Chunk("one", func(p writeParams) step.Pipeline {
 		once := step.ReaderFunc(func(_ context.Context, done bool) (item, bool, error) {
+			if p.Fail {
+				return item{}, done, errors.New("asked to fail")
+			}
 			if done {
 				return item{}, true, step.ErrEnd
 			}
@@ -86,7 +90,18 @@ var taskJob = job.New("task", step.Task("act", func(ctx context.Context, _ *step
 		return errors.New("cannot reach postgres://app:hunter2@db/shop with password=hunter2")
 	}
 	return nil
-}))
+})).Validate(func(ctx context.Context, _ *step.Env, p taskParams) error {
+	if p.N == slowToCheck {
+		checking <- struct{}{}
+		<-ctx.Done()
+	}
+	return ctx.Err()
+})
+
+// slowToCheck is the n of a task whose launch lasts as long as its request. Each says so on checking.
+const slowToCheck = -1
+
+var checking = make(chan struct{})
 
 // site is a server on a database of its own. It allows the folder inside, and not outside.
 type site struct {

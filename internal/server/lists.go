@@ -30,12 +30,14 @@ func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	runs, next := page(runs, limit, func(run *repo.Execution) int64 { return run.ID })
+	runs, next := page(runs, limit, runID)
 	return reply(w, http.StatusOK, struct {
 		Executions []*repo.Execution `json:"executions"`
 		Next       *int64            `json:"next"`
 	}{runs, next})
 }
+
+func runID(run *repo.Execution) int64 { return run.ID }
 
 // What the overview shows at most.
 const (
@@ -52,14 +54,16 @@ type liveRun struct {
 
 func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
 	ctx, store := r.Context(), s.Manager.Store
-	failures, err := store.OpenFailures(ctx, overviewAge, overviewFailures)
+	failures, err := store.OpenFailures(ctx, overviewAge, overviewFailures+1)
 	if err != nil {
 		return err
 	}
-	runs, err := store.LiveExecutions(ctx, overviewRuns)
+	runs, err := store.LiveExecutions(ctx, overviewRuns+1)
 	if err != nil {
 		return err
 	}
+	runs, afterLive := page(runs, overviewRuns, runID)
+	failures, afterFailures := page(failures, overviewFailures, runID)
 	live := make([]liveRun, len(runs))
 	for i, run := range runs {
 		report, samples, err := s.sampledReport(ctx, run.ID)
@@ -69,9 +73,11 @@ func (s *server) overview(w http.ResponseWriter, r *http.Request) error {
 		live[i] = liveRun{report, pacesOf(report, samples)}
 	}
 	return reply(w, http.StatusOK, struct {
-		Live     []liveRun         `json:"live"`
-		Failures []*repo.Execution `json:"failures"`
-	}{live, failures})
+		Live         []liveRun         `json:"live"`
+		Failures     []*repo.Execution `json:"failures"`
+		MoreLive     bool              `json:"more_live"`
+		MoreFailures bool              `json:"more_failures"`
+	}{live, failures, afterLive != nil, afterFailures != nil})
 }
 
 // JobDescription is a job as the API and the jobs command list it.

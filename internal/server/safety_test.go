@@ -1,11 +1,15 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/windrow-batch/windrow/internal/manager"
@@ -121,6 +125,43 @@ func TestRestartKeepsItsOwnFilesAndTakesNoOthers(t *testing.T) {
 	s.post("/executions/1/restart", "").is(409, "has changed")
 	must(t, os.Rename(own+".kept", own))
 	s.get(s.reaches(s.post("/executions/1/restart", `{"max_rejects": 1}`), repo.Completed)).is(200, `"written":1`, `"rejected":1`)
+}
+
+func TestRestartCannotMoveItsOutput(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	run := s.reaches(s.post("/executions", fmt.Sprintf(`{"job": "write", "params": {"out": %q, "fail": true}}`, s.inside+"/out.jsonl")), repo.Failed)
+	s.post(run+"/restart", fmt.Sprintf(`{"params": {"out": %q, "fail": false}}`, s.outside+"/out.jsonl")).is(409, "cannot be restarted")
+	s.reaches(s.post(run+"/restart", `{"params": {"fail": false}}`), repo.Completed)
+	if entries, err := os.ReadDir(s.outside); err != nil || len(entries) > 0 {
+		t.Errorf("%s holds %v (%v)", s.outside, entries, err)
+	}
+}
+
+func TestSlowLaunchesDoNotHoldUpAStop(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	run := s.reaches(s.post("/executions", `{"job": "task", "params": {"then": "wait"}}`), repo.Started)
+	handler := New(Config{Manager: s.engine.Manager, Token: testToken, Health: http.NotFoundHandler(), Metrics: http.NotFoundHandler()})
+	post := func(ctx context.Context, path, body string) int {
+		request, answer := httptest.NewRequestWithContext(ctx, "POST", apiRoot+path, strings.NewReader(body)), httptest.NewRecorder()
+		request.Header = http.Header{"Authorization": {"Bearer " + testToken}, "Content-Type": {"application/json"}}
+		handler.ServeHTTP(answer, request)
+		return answer.Code
+	}
+	var launches sync.WaitGroup
+	t.Cleanup(launches.Wait)
+	for range maxLooks {
+		launches.Go(func() {
+			post(t.Context(), "/executions", fmt.Sprintf(`{"job": "task", "params": {"n": %d}}`, slowToCheck))
+		})
+		<-checking
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), requestTimeout/2) // before the launches give up
+	defer cancel()
+	if status := post(ctx, run+"/stop", ""); status != http.StatusAccepted {
+		t.Errorf("the stop got %d", status)
+	}
 }
 
 func TestURLsMustLieUnderAnAllowedPrefix(t *testing.T) {

@@ -43,11 +43,14 @@ const (
 	requestTimeout = 90 * time.Second
 )
 
-const apiRoot = "/api/v1"
+const (
+	apiRoot  = "/api/v1"
+	stopPath = "/executions/{id}/stop"
+)
 
 type server struct {
 	Config
-	looks, acts *semaphore.Weighted
+	looks, acts, stops *semaphore.Weighted
 }
 
 // routes is the API, by path and method. The OpenAPI description lists the same.
@@ -59,7 +62,7 @@ func (s *server) routes() map[string]map[string]endpoint {
 		"/workers":                          {get: s.workers},
 		"/executions":                       {get: s.list, post: s.launch},
 		"/executions/{id}":                  {get: s.onRun(s.status)},
-		"/executions/{id}/stop":             {post: s.onRun(s.stop)},
+		stopPath:                            {post: s.onRun(s.stop)},
 		"/executions/{id}/restart":          {post: s.onRun(s.restart)},
 		"/executions/{id}/abandon":          {post: s.onRun(s.abandon)},
 		"/executions/{id}/activity":         {get: s.onRun(s.activity)},
@@ -72,7 +75,7 @@ func (s *server) routes() map[string]map[string]endpoint {
 
 // New returns the handler of every path.
 func New(config Config) http.Handler {
-	s := &server{config, semaphore.NewWeighted(maxLooks), semaphore.NewWeighted(maxLooks)}
+	s := &server{config, semaphore.NewWeighted(maxLooks), semaphore.NewWeighted(maxLooks), semaphore.NewWeighted(maxLooks)}
 	mux := http.NewServeMux()
 	for path, methods := range s.routes() {
 		mux.Handle(apiRoot+path, s.authorized(s.api(byMethod(methods))))
@@ -90,6 +93,9 @@ func New(config Config) http.Handler {
 func byMethod(methods map[string]endpoint) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if handle, ok := methods[r.Method]; ok {
+			if r.Method == http.MethodPost && r.URL.RawQuery != "" { // ?again=true must not be passed over
+				return refusal(http.StatusBadRequest, "a POST takes no query parameters", "put them in the JSON body")
+			}
 			return handle(w, r)
 		}
 		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")

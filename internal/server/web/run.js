@@ -70,6 +70,7 @@ export function runPage(app) {
       notices(run),
       flow(run, step?.name, choose),
       step && [
+        step.error && step.status === 'FAILED' && !run.error?.includes(step.error) && notice('FAILED', `Step ${step.name} failed`, cause(step.error)),
         figures(run, step),
         h('.columns', {}, partitions.view(), h('.stack', {}, throughput(run, step), timeSplit(step))),
       ],

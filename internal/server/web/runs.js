@@ -9,7 +9,7 @@ export function runsPage({query}) {
   const filter = {job: query.get('job'), status: query.get('status'), before: query.get('before')};
   let overview, list, jobs;
   return {
-    title: () => overview.live.length ? `${overview.live.length} running` : 'Runs',
+    title: () => overview.live.length ? running(overview) : 'Runs',
     pause: () => overview?.live.length ? 1000 : 2000,
     async load() {
       const answers = await Promise.all([get('overview'), get('executions', {...filter, limit: pageSize}), jobs ?? get('jobs')]);
@@ -20,17 +20,22 @@ export function runsPage({query}) {
       if (!filtered && !list.executions.length) return firstRun(jobs.jobs[0]);
       return [
         h('.heading', {}, h('h1', {}, 'Runs'), h('span.dim', {}, summary(overview)), h('a.button.end', {href: '#/jobs'}, 'Run a job')),
-        overview.live.length > 0 && panel('Running now', null, overview.live.map(liveRow)),
-        overview.failures.length > 0 && panel('Needs attention', 'Failed, and not yet restarted or abandoned', overview.failures.map(failureRow)),
+        overview.live.length > 0 && panel('Running now', null, overview.live.map(liveRow),
+          overview.more_live && more('Newer runs are left out', 'STARTED', 'All running')),
+        overview.failures.length > 0 && panel('Needs attention', 'Failed, and not yet restarted or abandoned', overview.failures.map(failureRow),
+          overview.more_failures && more('Older failures need attention too', 'FAILED', 'All failed')),
         history(list, filter, [...jobs.jobs.map(job => job.name), ...list.executions.map(run => run.job)]),
       ];
     },
   };
 }
 
-function summary({live}) {
-  const stuck = live.filter(run => run.waiting || run.orphaned).length;
-  return live.length ? `${live.length} running${stuck ? `, ${stuck} held up` : ''}` : 'Nothing is running';
+const running = ({live, more_live}) => `${more_live ? 'Over ' : ''}${live.length} running`;
+const more = (words, status, label) => h('footer', {}, h('span.dim', {}, words), h('a.button', {href: `#/?status=${status}`}, label));
+
+function summary(overview) {
+  const stuck = overview.live.filter(run => run.waiting || run.orphaned).length;
+  return overview.live.length ? `${running(overview)}${stuck ? `, ${stuck} held up` : ''}` : 'Nothing is running';
 }
 
 const firstRun = job => [
