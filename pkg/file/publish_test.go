@@ -116,3 +116,47 @@ func TestWholeJobHidesItsSplitAndItsFailure(t *testing.T) {
 		}
 	}
 }
+
+// wrapped hides whatever else its writer can do.
+type wrapped struct{ step.Writer[int, file.Rolled] }
+
+// twice writes to two Rolling writers, the second of which has no checkpoint.
+type twice struct {
+	wrapped
+	second step.Writer[int, file.Rolled]
+}
+
+func (w twice) Open(ctx context.Context, env *step.Env, from file.Rolled) error {
+	return errors.Join(w.wrapped.Open(ctx, env, from), w.second.Open(ctx, env, from))
+}
+
+func TestMisusedWriterNeverLosesItemsQuietly(t *testing.T) {
+	t.Parallel()
+	rolling := func() step.Writer[int, file.Rolled] { return file.Rolling(file.AppendJSONLine[int]) }
+	for name, c := range map[string]struct {
+		writer  step.Writer[int, file.Rolled]
+		unsaved bool
+		failure string
+	}{
+		"wrapped":             {writer: wrapped{rolling()}},
+		"wrapped and unsaved": {writer: wrapped{rolling()}, unsaved: true, failure: "must pass Finish on"},
+		"two in one step":     {writer: twice{wrapped{rolling()}, rolling()}, failure: "only one"},
+		"an encoder that ignores dst": {failure: "must append", writer: file.Rolling(func(_ []byte, n int) ([]byte, error) {
+			return fmt.Appendf(nil, "record number %05d\n", n), nil
+		})},
+	} {
+		path := filepath.Join(t.TempDir(), "out.txt")
+		output := func(context.Context, *step.Env, step.None) (file.Output, error) {
+			return file.Output{Path: path, Unsaved: c.unsaved}, nil
+		}
+		_, err := windrowtest.Run(t, windrowtest.Database(t), job.New("j", file.Publish(output, step.Chunk("a", func(step.None) step.Pipeline {
+			return step.Pipe(step.ReaderFunc(func(_ context.Context, at int) (int, int, error) {
+				return at, at + 1, map[int]error{1: step.ErrFilter, 4: step.ErrEnd}[at]
+			}), step.Same, c.writer)
+		}))), step.None{})
+		content, _ := os.ReadFile(path)
+		if c.failure == "" && (err != nil || string(content) != "0\n2\n3\n") || c.failure != "" && (content != nil || !strings.Contains(fmt.Sprint(err), c.failure)) {
+			t.Errorf("%s: the file holds %q, and the error is %v", name, content, err)
+		}
+	}
+}

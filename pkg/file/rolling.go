@@ -33,6 +33,7 @@ type rolling[T any] struct {
 	encode func([]byte, T) ([]byte, error)
 	env    *step.Env
 	stage  flow.Stage
+	ledger *holdingLedger
 	held   *holdingLedger // nil if every chunk is saved
 
 	spool    *os.File // nil until there is an item for it
@@ -61,8 +62,15 @@ func (w *rolling[T]) Open(ctx context.Context, env *step.Env, from Rolled) error
 		return explainStaging(stage, err)
 	}
 	*w = rolling[T]{encode: w.encode, env: env, stage: stage, at: from}
-	if strings.HasSuffix(stage.Mark, unsavedMark) {
-		w.held = hold(ctx)
+	ledger, _ := ctx.Value(holdingKey{}).(*holdingLedger) // none when a test opens the writer itself
+	if ledger == nil {
+		return nil
+	}
+	if ledger.writers++; ledger.writers > 1 {
+		return errors.New("a step can have only one file.Rolling writer")
+	}
+	if w.ledger = ledger; strings.HasSuffix(stage.Mark, unsavedMark) {
+		w.held, ledger.holding = ledger, true
 	}
 	return nil
 }
@@ -71,12 +79,18 @@ func (w *rolling[T]) Write(_ context.Context, _ pgx.Tx, items []T) error {
 	if err := w.fill(items); err != nil {
 		return err
 	}
-	return explainStaging(w.stage, w.append())
+	if err := w.append(); err != nil {
+		return explainStaging(w.stage, err)
+	}
+	// Not only in Finish, which a writer that wraps this one may hide.
+	return spoolsOf(w.env.Step).Set(w.env, w.at)
 }
 
 // fill encodes all of items before any is written, so that a reject changes nothing.
 func (w *rolling[T]) fill(items []T) (err error) {
 	block, ends := slices.Grow(w.block[:0], blockHeadSize)[:blockHeadSize], w.ends[:0]
+	const canary = 0xfeedc0dedeadbeef // no encoder would begin its own slice so
+	byteOrder.PutUint64(block, canary)
 	for i, item := range items {
 		before := len(block)
 		if cap(block)-before < before/16 {
@@ -85,7 +99,7 @@ func (w *rolling[T]) fill(items []T) (err error) {
 		if block, err = w.encode(block, item); err != nil {
 			return step.Suspect(i, err)
 		}
-		if len(block) < before {
+		if len(block) < before || byteOrder.Uint64(block) != canary {
 			return errors.New("the encoder of a file.Rolling writer must append to dst, and return the whole")
 		}
 		ends = byteOrder.AppendUint32(ends, uint32(len(block)-blockHeadSize)) //nolint:gosec // checked below
@@ -164,6 +178,9 @@ func (w *rolling[T]) catchUp() error {
 }
 
 func (w *rolling[T]) Close() error {
+	if w.ledger != nil {
+		w.ledger.writers--
+	}
 	if w.spool == nil {
 		return nil
 	}

@@ -20,6 +20,7 @@ const unsavedMark = ".unsaved"
 // be done twice.
 type holdingLedger struct {
 	flow.Ledger
+	writers int // that are open
 	holding bool
 	counts  flow.Counts
 	rejects []flow.Reject
@@ -27,7 +28,7 @@ type holdingLedger struct {
 
 type holdingKey struct{}
 
-// holdable returns a copy of the tree at node in whose steps hold works.
+// holdable returns a copy of the tree at node whose steps have a holdingLedger.
 func holdable(node *flow.Node) *flow.Node {
 	if node == nil {
 		return nil
@@ -41,19 +42,14 @@ func holdable(node *flow.Node) *flow.Node {
 		copied.Run = func(ctx context.Context, task *flow.Task) error {
 			ledger, wrapped := &holdingLedger{Ledger: task.Ledger}, *task
 			wrapped.Ledger = ledger
-			return node.Run(context.WithValue(ctx, holdingKey{}, ledger), &wrapped)
+			err := node.Run(context.WithValue(ctx, holdingKey{}, ledger), &wrapped)
+			if err == nil && ledger.holding {
+				return errors.New("a writer that wraps the file.Rolling of an Unsaved output must pass Finish on")
+			}
+			return err
 		}
 	}
 	return &copied
-}
-
-// hold has the running step's commits held back. It returns nil if they cannot be.
-func hold(ctx context.Context) *holdingLedger {
-	ledger, ok := ctx.Value(holdingKey{}).(*holdingLedger)
-	if ok {
-		ledger.holding = true
-	}
-	return ledger
 }
 
 // release has the next commit store all that was held back.

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/pgtest"
 )
 
@@ -173,7 +174,7 @@ func TestTypedValuesStayBinaryWithoutAllocating(t *testing.T) {
 	}, columns...)
 	items := []int64{-5, 0, 1 << 33}
 	var err error
-	if allocations := testing.AllocsPerRun(10, func() { err = w.encode(items) }); allocations != 0 || err != nil || string(w.row.sql) != "binary;" {
+	if allocations := testing.AllocsPerRun(10, func() { err = w.encode(items) }); allocations != 0 || err != nil || string(w.row.sql) != flow.ReadyCopy+"binary;" {
 		t.Errorf("%v allocations, statements %q, error %v", allocations, w.row.sql, err)
 	}
 }
@@ -192,7 +193,7 @@ func TestOnlyTheRestOfOneWriteFallsBackToText(t *testing.T) {
 		{[]string{" 1", " 2", " 3"}, "text;", 4},
 	} {
 		filled = 0
-		if err := w.encode(write.items); err != nil || string(w.row.sql) != write.sql || filled != write.filled {
+		if err := w.encode(write.items); err != nil || strings.ReplaceAll(string(w.row.sql), flow.ReadyCopy, "") != write.sql || filled != write.filled {
 			t.Errorf("%q: statements %q after %d fills, error %v", write.items, w.row.sql, filled, err)
 		}
 	}

@@ -18,6 +18,9 @@ type Pipeline struct {
 }
 
 // Pipe joins the three. The compiler infers all four type arguments.
+//
+// The writer runs while the next chunk is read and processed, so whatever it shares
+// with the other two needs a lock.
 func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O, error), w Writer[O, WC]) Pipeline {
 	return Pipeline{pass: func(ctx context.Context, run *partitionRun) (err error) {
 		fill := &filler[I, O]{partitionRun: run, read: r.Read, process: process, name: fmt.Sprintf("partition %d", run.env.Partition)}

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -81,7 +82,7 @@ func (w writerFunc[T]) Write(ctx context.Context, tx pgx.Tx, items []T) error {
 
 // ReaderFunc makes a Reader from a function that returns the item after the
 // position at, with its own position, or [ErrEnd]. The zero C is the beginning.
-// With a [Reject] it returns the position of the record that it rejects.
+// With a [Reject] or [ErrFilter] it returns the position of the record that it drops.
 func ReaderFunc[T, C any](next func(ctx context.Context, at C) (T, C, error)) Reader[T, C] {
 	return &readerFunc[T, C]{next: next}
 }
@@ -101,7 +102,7 @@ func (r *readerFunc[T, C]) Open(_ context.Context, _ *Env, from C) error {
 
 func (r *readerFunc[T, C]) Read(ctx context.Context) (T, error) {
 	item, at, err := r.next(ctx, r.at)
-	if err == nil || IsReject(err) {
+	if err == nil || IsReject(err) || errors.Is(err, ErrFilter) {
 		r.at = at
 	}
 	return item, err
