@@ -51,7 +51,7 @@ func TestSpellings(t *testing.T) {
 		{base: "int4", modifier: -1, want: map[string]string{"12.0": "12", "12.5": "!whole", "1.000": "!--decimal", "007": "007", ".0": "0", "1.2E+3": "1200"}},
 		{base: "numeric", modifier: twoPlaces, want: map[string]string{"1.2300": "1.2300", "0.125": "!--round", "1e-3": "!--round", "125e-2": "125e-2"}},
 		{spec: Spec{Round: true}, base: "numeric", modifier: twoPlaces, want: map[string]string{"0.125": "0.125"}},
-		{base: "varchar", modifier: 2 + 4, want: map[string]string{"éé": "éé", "ab ": "!--round"}},
+		{base: "varchar", modifier: 2 + 4, want: map[string]string{"éé": "éé", "ab  ": "!--round"}},
 		{base: "date", modifier: -1, want: map[string]string{
 			"03/04/2024": "!--date-order", "03.04.2024": "!--date-order", "04/04/2024": "2024-04-04", "13/4/2024": "2024-04-13", "4-13-2024": "2024-04-13",
 			"2024/3/4": "2024-03-04", "4 March 2024": "2024-03-04", "Mon, Mar 4, 2024": "2024-03-04", "31/31/2024": "!not a date", "today": "!not a date",
@@ -70,7 +70,8 @@ func TestSpellings(t *testing.T) {
 	} {
 		for text, want := range group.want {
 			got := converted(group.spec, group.base, group.modifier, group.commas, text)
-			if reason, refused := strings.CutPrefix(want, "!"); got != want && !(refused && strings.HasPrefix(got, "!") && strings.Contains(got, reason)) {
+			reason, refused := strings.CutPrefix(want, "!")
+			if refused = refused && strings.HasPrefix(got, "!") && strings.Contains(got, reason); got != want && !refused {
 				t.Errorf("%q as %s with %s: got %q, want %q", text, group.base, asJSON(group.spec), got, want)
 			}
 		}

@@ -92,11 +92,12 @@ func (w *writer) probe(ctx context.Context, tx pgx.Tx, rows []record) error {
 		var values string
 		// Planned each time, since the staging table grows from nothing.
 		err := tx.QueryRow(ctx, p.query(w.stage.location), pgx.QueryExecModeExec, rows[0].position(), rows[len(rows)-1].position()).Scan(&at, &values)
-		if errors.Is(err, pgx.ErrNoRows) {
+		switch {
+		case errors.Is(err, pgx.ErrNoRows):
 			continue
-		} else if isDataError(err) {
+		case isDataError(err):
 			return step.Reject(err)
-		} else if err != nil {
+		case err != nil:
 			return flow.FromDB(err)
 		}
 		return step.Suspect(slices.IndexFunc(rows, func(r record) bool { return r.position() == at }), step.Reject(errors.New(p.Reason+": "+values)))
