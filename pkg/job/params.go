@@ -110,7 +110,7 @@ func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) 
 	for _, word := range words {
 		name, text, ok := strings.Cut(word, "=")
 		at := set.find(name)
-		if holdsPassword.MatchString(text) || (at < 0 && holdsPassword.MatchString(word)) {
+		if holdsPassword(text) || (at < 0 && holdsPassword(word)) {
 			return nil, errPassword // before any message can quote it
 		}
 		if !ok {
@@ -187,7 +187,7 @@ var errPassword = flow.Hint(errors.New("a parameter holds a password, and parame
 func (p param) check(field reflect.Value) error {
 	for _, value := range elements(field) {
 		switch text := textOf(value); {
-		case holdsPassword.MatchString(text):
+		case holdsPassword(text):
 			return errPassword
 		case !utf8.ValidString(text): // JSON would store another text
 			return fmt.Errorf("parameter %s is %q, which is not UTF-8", p.Name, text)

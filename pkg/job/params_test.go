@@ -83,7 +83,8 @@ func TestPasswordIsRefusedAndNeverQuoted(t *testing.T) {
 	const url = "postgres://me:hunter2@db/x"
 	_, fromGo := withParams.Encode(params{Name: url})
 	errs := []error{fromGo}
-	for _, word := range []string{"name=" + url, "limit=" + url, "mode=" + url, "file=" + url, url, url + "?sslmode=require", "name=password=hunter2"} {
+	for _, word := range []string{"name=" + url, "limit=" + url, "mode=" + url, "file=" + url, url, url + "?sslmode=require", "name=password=hunter2",
+		"name=PGPASSWORD=hunter2", "name=postgres://u:x/hunter2@db/x"} {
 		_, err := parse(nil, word)
 		errs = append(errs, err)
 	}

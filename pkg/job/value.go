@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"time"
 
@@ -15,9 +14,9 @@ var (
 	inputType    = reflect.TypeFor[flow.Input]()
 	durationType = reflect.TypeFor[time.Duration]()
 	timeType     = reflect.TypeFor[time.Time]()
-
-	holdsPassword = regexp.MustCompile(`://[^/@\s]*:[^/\s]+@|(?i:\bpassword=\S)`)
 )
+
+func holdsPassword(text string) bool { return flow.Redact(text) != text }
 
 // isInput recognises file.Input, which has the fields of flow.Input.
 func isInput(t reflect.Type) bool { return t.Kind() == reflect.Struct && t.ConvertibleTo(inputType) }
