@@ -17,13 +17,14 @@ type encoder struct {
 	open    *literal
 	close   *literal
 	between byte
+
+	documents []document // of JSON Lines
 }
 
 type field struct {
 	label *literal // goes before the value
 	print printer
 	null  string
-	omit  bool // a NULL is left out, label and all
 }
 
 func newEncoder(spec Spec, columns []column) *encoder {
@@ -35,6 +36,7 @@ func newEncoder(spec Spec, columns []column) *encoder {
 	}
 	if spec.format() == formatJSONLines {
 		e.fields, e.open, e.between, e.close = each(columns, jsonField), newLiteral("{"), ',', newLiteral("}\n")
+		e.documents = documentsOf(columns)
 		return e
 	}
 	csv := file.CSVEncoder{Delimiter: ',', Spreadsheet: spec.Spreadsheet}
@@ -63,16 +65,12 @@ func newEncoder(spec Spec, columns []column) *encoder {
 
 func (e *encoder) appendRow(dst []byte, values [][]byte) []byte {
 	dst = e.open.append(dst)
-	first := true
 	for i, value := range values {
 		f := &e.fields[i]
-		if value == nil && f.omit {
-			continue
-		}
-		if !first {
+		if i > 0 {
 			dst = append(dst, e.between)
 		}
-		if first = false; f.label != nil {
+		if f.label != nil {
 			dst = f.label.append(dst)
 		}
 		if value == nil {
@@ -80,6 +78,9 @@ func (e *encoder) appendRow(dst []byte, values [][]byte) []byte {
 		} else {
 			dst = f.print(dst, value)
 		}
+	}
+	if e.documents != nil {
+		dst = appendJSONNulls(dst, e.documents, values)
 	}
 	return e.close.append(dst)
 }

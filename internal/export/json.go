@@ -12,7 +12,7 @@ func jsonField(c column) field {
 	plain := printers[c.OID]
 	switch {
 	case isJSON(c.OID):
-		f.print, f.omit = appendOneLine, true // null is a value of these types
+		f.print = appendOneLine
 	case c.OID == pgtype.TimestampOID:
 		f.print = quoted(timestamps('T', ""))
 	case c.OID == pgtype.TimestamptzOID:
@@ -29,6 +29,35 @@ func jsonField(c column) field {
 		f.print = fromText(c.OID)
 	}
 	return f
+}
+
+// document is a column of JSON, in which null is a value.
+type document struct {
+	index int
+	name  []byte // as a JSON string
+}
+
+func documentsOf(columns []column) (documents []document) {
+	for i, c := range columns {
+		if isJSON(c.OID) {
+			documents = append(documents, document{i, appendString(nil, []byte(c.Name))})
+		}
+	}
+	return documents
+}
+
+// appendJSONNulls adds the member by which a load tells JSON's null from SQL's, if the row has one.
+func appendJSONNulls(dst []byte, documents []document, values [][]byte) []byte {
+	start, before := len(dst), `,"$json_null":[`
+	for _, d := range documents {
+		if string(bytes.TrimSpace(values[d.index])) == "null" {
+			dst, before = append(append(dst, before...), d.name...), ","
+		}
+	}
+	if len(dst) > start {
+		dst = append(dst, ']')
+	}
+	return dst
 }
 
 func isJSON(oid uint32) bool { return oid == pgtype.JSONOID || oid == pgtype.JSONBOID }

@@ -50,6 +50,8 @@ const everyType = `
 	CREATE TABLE blank AS SELECT * FROM (VALUES (NULL, NULL), (1, 'null'::jsonb), (NULL, NULL)) v(n, doc);
 	CREATE TABLE derived (n int, twice int GENERATED ALWAYS AS (n * 2) STORED, id int GENERATED ALWAYS AS IDENTITY);
 	INSERT INTO derived (n) VALUES (1), (NULL);
+	CREATE TABLE preset (a jsonb DEFAULT '{}', b json DEFAULT '[]', c jsonb NOT NULL DEFAULT 'null', s text DEFAULT 'x');
+	INSERT INTO preset VALUES (NULL, NULL, '1', NULL), ('null', NULL, 'null', ''), (NULL, 'null', '2', NULL), ('null', 'null', 'null', NULL);
 	CREATE TABLE empty (n int, s text)`
 
 type loadParams struct{ File file.Input }
@@ -60,7 +62,7 @@ func TestLoadGivesBackWhatWasExported(t *testing.T) {
 		t.Run(format, func(t *testing.T) {
 			t.Parallel()
 			db := database(t, everyType)
-			for _, table := range []string{"t", "lone", "blank", "derived", "empty"} {
+			for _, table := range []string{"t", "lone", "blank", "derived", "preset", "empty"} {
 				t.Run(table, func(t *testing.T) {
 					out, back := filepath.Join(t.TempDir(), "t."+format), table+"_back"
 					if err := run(t, db, export.Spec{Table: table, Out: out}, step.Hooks{}); err != nil {

@@ -14,7 +14,7 @@ func (t *table) mapped(column string) int { return t.find(column) }
 
 func (t *table) byName(name string, _ bool) int {
 	i := t.find(name)
-	if i >= 0 && t.columns[i].Generated {
+	if i >= 0 && t.columns[i].Generated || i < 0 && name == jsonNulls {
 		return computed
 	}
 	return i

@@ -113,7 +113,7 @@ func (p *preparer) pack(ctx context.Context, r *record) error {
 		from, c := &cells[slot], &p.table.columns[slot]
 		var text []byte
 		var err error
-		if from.from != nil {
+		if from.from != nil && (c.kind != kindJSON || !isSQLNull(r.data, from, c)) {
 			text, err = p.convert(ctx, &p.scratch, from, c, len(r.source.Commas) > 0 && r.source.Commas[from.from.name])
 		}
 		switch {

@@ -125,6 +125,9 @@ func (s *scanner) Close() error             { return s.records.Close() }
 func (s *scanner) mapped(column string) int { return s.slot(fold(column), column) }
 
 func (s *scanner) byName(name string, renamed bool) int {
+	if name == jsonNulls {
+		return computed
+	}
 	l := s.loader
 	onlyMapped := len(l.Columns) > 0 && (l.IgnoreExtra || s.decoder.whole.picks != nil)
 	if renamed || onlyMapped || len(s.found) > maxColumns {
