@@ -20,7 +20,10 @@ type segment struct {
 	index int
 }
 
-var segmentPattern = regexp.MustCompile(`^(?:\.?\["([^"]*)"\]|\['([^']*)'\]|\."([^"]*)"|\.([^.\[]+)|\[(\d{1,9})\])`)
+const quotedName = `("(?:[^"\\]|\\.)*")`
+
+// A bare name has none of the signs of wildcards, filters and functions, which would match nothing.
+var segmentPattern = regexp.MustCompile(`^(?:\.?\[` + quotedName + `\]|\['([^'\\]*)'\]|\.` + quotedName + `|\.([^.\[\]"*?()\\]+)|\[(\d{1,9})\])`)
 
 // parsePath reads $, $.a.b[0] or $["a.b"]. Anything else is the name of an input column.
 func parsePath(source string) (path, error) {
@@ -33,10 +36,15 @@ func parsePath(source string) (path, error) {
 	var p path
 	for rest := source[1:]; rest != ""; {
 		m := segmentPattern.FindStringSubmatch(rest)
-		if m == nil || m[5] != "" && p == nil {
+		next, sound := segment{index: -1}, m != nil && (m[5] == "" || p != nil)
+		if sound {
+			if next.name = m[2] + m[4]; m[1]+m[3] != "" {
+				sound = json.Unmarshal([]byte(m[1]+m[3]), &next.name) == nil
+			}
+		}
+		if !sound {
 			return nil, fmt.Errorf(`%s is not a path such as $.author.name, $.tags[0] or $["a.b"]`, source)
 		}
-		next := segment{name: m[1] + m[2] + m[3] + m[4], index: -1}
 		if m[5] != "" {
 			next.index, _ = strconv.Atoi(m[5]) // nine digits fit
 		}
