@@ -17,6 +17,9 @@ type refill struct {
 	copied         bool // staging has its definition from the table
 }
 
+// withFamily names the table $1 and those whose rows a DELETE from it removes too.
+const withFamily = `WITH RECURSIVE family(oid) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)`
+
 // refillAll swaps the rows in one statement, so that a foreign key is checked only
 // once the new rows are in.
 func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) error {
@@ -29,6 +32,9 @@ func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) 
 			if err := r.allowNulls(ctx, env, tx); err != nil {
 				return err
 			}
+		}
+		if err := r.clearIfSelfActing(ctx, tx); err != nil {
+			return fmt.Errorf("replace the rows of %s: %w", r.table, err)
 		}
 		columns, err := collect[string](ctx, tx, `
 			SELECT quote_ident(attname) FROM pg_attribute
@@ -58,6 +64,20 @@ func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) 
 		}
 	}
 	return nil
+}
+
+// clearIfSelfActing deletes the old rows beforehand if a foreign key within the table has
+// an ON DELETE action. That runs as the statement ends, and would strike the new rows.
+func (r refill) clearIfSelfActing(ctx context.Context, tx pgx.Tx) error {
+	table, err := lookUp(ctx, tx, r.table)
+	if err != nil {
+		return err
+	}
+	acting, err := collect[bool](ctx, tx, withFamily+` SELECT true FROM pg_constraint WHERE confrelid IN (TABLE family) AND confdeltype <> 'a'`, table.oid)
+	if err == nil && len(acting) > 0 {
+		_, err = tx.Exec(ctx, "SET CONSTRAINTS ALL DEFERRED; DELETE FROM "+r.table)
+	}
+	return err
 }
 
 // allowNulls drops a NOT NULL that this run's definition lacks and its rows break.

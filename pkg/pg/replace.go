@@ -125,8 +125,8 @@ func (d destination) existing(ctx context.Context, db querier) (*relation, error
 	var cascading []string
 	err = db.QueryRow(ctx, `
 		SELECT coalesce(obj_description($1, 'pg_class'), ''), ARRAY(
-			SELECT format('%I on %s', conname, conrelid::regclass) FROM pg_constraint
-			WHERE confrelid = $1 AND conrelid <> $1 AND confdeltype <> 'a')`, old.oid).Scan(&comment, &cascading)
+			`+withFamily+` SELECT format('%I on %s', conname, conrelid::regclass) FROM pg_constraint
+			WHERE confrelid IN (TABLE family) AND conrelid NOT IN (TABLE family) AND confdeltype <> 'a' ORDER BY oid)`, old.oid).Scan(&comment, &cascading)
 	switch {
 	case err != nil:
 		return nil, flow.FromDB(err)
