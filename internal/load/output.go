@@ -1,15 +1,17 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
-	"github.com/windrow-batch/windrow/internal/pglock"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
@@ -123,16 +125,20 @@ func (l *loader) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, _ flow.JSO
 	case how != direct:
 		return l.stage(ctx, env, tx, name, t, how)
 	case empty:
-		if err := env.Engine.SetNote(ctx, tx, emptyNote(l.name), name.sql); err != nil {
+		if err := noteEmpty(ctx, env, tx, l.name, name.sql); err != nil {
 			return nil, err
 		}
 	}
 	return nil, l.keepReading(ctx, env, tx)
 }
 
-// keepReading refuses to append the rest of the dates by another rule than the first.
+// keepReading refuses to append the rest of the records by another rule than the first.
 func (l *loader) keepReading(ctx context.Context, env *flow.Env, tx pgx.Tx) error {
-	for _, option := range [][2]string{{"--date-order", l.DateOrder}, {"--first-year", strconv.Itoa(l.FirstYear)}} {
+	ignored, err := l.ignoredColumns(ctx, tx)
+	if err != nil {
+		return err
+	}
+	for _, option := range [][2]string{{"--date-order", l.DateOrder}, {"--first-year", strconv.Itoa(l.FirstYear)}, {"--ignore", ignored}} {
 		key, now := l.name+"/"+option[0], option[1]
 		if now == "" || now == "0" {
 			continue
@@ -147,6 +153,23 @@ func (l *loader) keepReading(ctx context.Context, env *flow.Env, tx pgx.Tx) erro
 		}
 	}
 	return nil
+}
+
+// ignoredColumns words the ignored input columns that the table could have taken.
+func (l *loader) ignoredColumns(ctx context.Context, db querier) (string, error) {
+	const none = "for no column of the table"
+	name, err := resolve(ctx, db, l.Table)
+	if err != nil || !name.exists || len(l.Ignore) == 0 {
+		return none, err
+	}
+	t, err := describe(ctx, db, name.sql)
+	if err != nil {
+		return "", err
+	}
+	ignored := slices.DeleteFunc(t.names(), func(column string) bool {
+		return !slices.ContainsFunc(l.Ignore, func(name string) bool { return fold(name) == fold(column) })
+	})
+	return cmp.Or(strings.Join(ignored, ","), none), nil
 }
 
 func (l *loader) Intact(ctx context.Context, env *flow.Env, tx pgx.Tx, stages []flow.Stage) (bool, error) {
@@ -201,49 +224,4 @@ func (l *loader) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, _ flow.J
 		err = appendAll(ctx, tx, t)
 	}
 	return explain(err, name.sql)
-}
-
-func emptyNote(step string) string { return step + "/empty" }
-
-// Undo takes back what the load of the given name appended, if its table was empty
-// at the start and holds only those rows. It suits flow.Job.Undo.
-func Undo(name string) func(context.Context, *flow.Env, pgx.Tx) (bool, error) {
-	return func(ctx context.Context, env *flow.Env, tx pgx.Tx) (bool, error) {
-		table, err := env.Engine.Note(ctx, emptyNote(name))
-		if table == "" {
-			return false, err
-		}
-		if exists, err := value[bool](ctx, tx, `SELECT to_regclass($1) IS NOT NULL`, table); !exists {
-			return err == nil, err
-		}
-		// The rows must go without a trace in other tables.
-		referrers, err := query(ctx, tx, pgx.RowTo[string], `
-			SELECT DISTINCT conrelid::regclass::text FROM pg_constraint WHERE confrelid = $1::text::regclass AND conrelid <> confrelid`, table)
-		if err != nil {
-			return false, err
-		}
-		if may, err := value[bool](ctx, tx, `
-			SELECT has_table_privilege($1::text, 'DELETE') AND true = ALL(SELECT has_table_privilege(t, 'SELECT') FROM unnest($2::text[]) t)`, table, referrers); !may {
-			return false, err
-		}
-		if err := pglock.Take(ctx, env, tx, table, pglock.Writers); err != nil {
-			return false, err
-		}
-		rows, err := value[int64](ctx, tx, `SELECT count(*) FROM `+table)
-		if rows == 0 {
-			return err == nil, err
-		}
-		for _, referrer := range referrers {
-			if used, err := value[bool](ctx, tx, `SELECT EXISTS (SELECT FROM `+referrer+`)`); used || err != nil {
-				return false, err
-			}
-		}
-		counts, err := env.Engine.Counts(ctx, name)
-		if err != nil || rows != counts.Written {
-			return false, err
-		}
-		tag, err := tx.Exec(ctx, `DELETE FROM `+table)
-		env.Log.InfoContext(ctx, fmt.Sprintf("taking back the %d rows that an unfinished run had loaded into %s", rows, table))
-		return tag.RowsAffected() == rows, err
-	}
 }
