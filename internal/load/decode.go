@@ -136,12 +136,12 @@ func (d *decoder) decode(r *record) error {
 	whole := r.data
 	if r.source.Format == file.FormatCSV {
 		for i, to := range d.fields {
-			if field := d.field(r.row, i); len(field) > 0 || !to.homeless {
+			if field := d.field(&r.row, i); len(field) > 0 || !to.homeless {
 				d.put(to, file.Value{Raw: field}, false)
 			}
 		}
 		if d.whole.picks != nil {
-			whole = d.asObject(r.row)
+			whole = d.asObject(&r.row)
 		}
 	} else if err := file.EachMember(r.data, d.visitor); err != nil {
 		// A record that is only wanted whole need not be an object.
@@ -155,7 +155,7 @@ func (d *decoder) decode(r *record) error {
 	return step.Reject(d.err)
 }
 
-func (d *decoder) field(row file.Row, i int) []byte {
+func (d *decoder) field(row *file.Row, i int) []byte {
 	field := row.Field(i)
 	if d.spec.Spaces != "trim" || len(field) == 0 {
 		return field
@@ -192,29 +192,30 @@ func (d *decoder) put(to *route, v file.Value, isJSON bool) {
 	if to.homeless && d.err == nil {
 		d.err = fmt.Errorf("column %q: the table has no column for it; add one, or pass --map, --ignore or --ignore-extra", to.name)
 	}
-	for _, p := range to.picks {
-		c := cell{v, isJSON, to}
+	for i := range to.picks {
+		p, value, nested := &to.picks[i], v, isJSON
 		if len(p.rest) > 0 && v.Raw != nil {
 			if !isJSON && !json.Valid(v.Raw) {
 				d.err = fmt.Errorf("column %q: a path leads into it, but it is not JSON: %.60q", to.name, v.Raw)
 				return
 			}
-			if c.Value, c.json = p.rest.follow(file.Value{Raw: bytes.TrimSpace(v.Raw)}), true; c.Raw == nil {
+			if value, nested = p.rest.follow(file.Value{Raw: bytes.TrimSpace(v.Raw)}), true; value.Raw == nil {
 				continue
 			}
 		}
 		for p.slot >= len(d.cells) {
 			d.cells = append(d.cells, cell{})
 		}
-		if other := d.cells[p.slot].from; other != nil {
-			d.err = fmt.Errorf("column %q: the record has it twice, once as %q", to.name, other.name)
+		c := &d.cells[p.slot]
+		if c.from != nil {
+			d.err = fmt.Errorf("column %q: the record has it twice, once as %q", to.name, c.from.name)
 		}
-		d.cells[p.slot] = c
+		c.Value, c.json, c.from = value, nested, to
 	}
 }
 
 // asObject writes a row as a JSON object of strings.
-func (d *decoder) asObject(row file.Row) []byte {
+func (d *decoder) asObject(row *file.Row) []byte {
 	object := []byte{'{'}
 	for i, field := range d.fields {
 		if i > 0 {

@@ -14,10 +14,11 @@ import (
 // preparer makes rows of records. It runs while the chunk before is written.
 type preparer struct {
 	converter
-	table   *table
-	decoder *decoder
-	keys    []int
-	shapes  map[string]*shape
+	table    *table
+	decoder  *decoder
+	keys     []int
+	shapes   map[string]*shape
+	constant *shape // the only one, if what a record lacks makes no difference
 
 	// For the rows of the bound source, if its fields can go to the table as they are:
 	direct *shape
@@ -50,7 +51,7 @@ func (w *writer) prepare(ctx context.Context, r record) (record, error) {
 	if r.source != p.decoder.source {
 		p.bind(r.source, w.positions(p.table, r.source))
 	}
-	if p.direct != nil && p.isPlainRow(r.row) {
+	if p.direct != nil && p.isPlainRow(&r.row) {
 		r.shape = p.direct
 		return r, nil
 	}
@@ -58,8 +59,9 @@ func (w *writer) prepare(ctx context.Context, r record) (record, error) {
 	return r, err
 }
 
-func (p *preparer) isPlainRow(row file.Row) bool {
-	for _, c := range p.checks {
+func (p *preparer) isPlainRow(row *file.Row) bool {
+	for i := range p.checks {
+		c := &p.checks[i]
 		if text := row.Field(c.field); text != nil && (c.column == nil || !p.isPlain(text, c.column, c.commas) || p.isNull(text)) {
 			return false
 		}
@@ -139,14 +141,15 @@ func (p *preparer) pack(ctx context.Context, r *record) error {
 	for _, text := range p.texts {
 		size += len(text)
 	}
-	r.data = step.Buffer(ctx, size)
+	data := step.Buffer(ctx, size)
 	for _, text := range p.texts {
 		length := uint32(len(text))
 		if text == nil {
 			length = nullLength
 		}
-		r.data = append(binary.LittleEndian.AppendUint32(r.data, length), text...)
+		data = append(binary.LittleEndian.AppendUint32(data, length), text...)
 	}
+	r.data = data
 	return nil
 }
 
@@ -177,6 +180,9 @@ func bit(set bool) byte {
 }
 
 func (p *preparer) shapeOf(cells []cell) *shape {
+	if p.constant != nil {
+		return p.constant
+	}
 	p.mask = p.mask[:0]
 	for i := range p.table.columns {
 		c := &p.table.columns[i]
@@ -193,7 +199,9 @@ func (p *preparer) shapeOf(cells []cell) *shape {
 		if p.keys != nil {
 			s.names = append(s.names, hasColumn)
 		}
-		p.shapes[string(p.mask)] = s
+		if p.shapes[string(p.mask)] = s; p.keys != nil || !slices.ContainsFunc(p.table.columns, func(c column) bool { return c.Default != "" }) {
+			p.constant = s
+		}
 	}
 	return s
 }

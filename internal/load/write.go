@@ -29,7 +29,7 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 	}
 	w.env, w.stage = env, t.stage
 	p := &w.preparer
-	p.converter, p.table, p.shapes = newConverter(&w.Spec), t, map[string]*shape{}
+	p.converter, p.table, p.shapes, p.constant = newConverter(&w.Spec), t, map[string]*shape{}, nil
 	if len(t.columns) > 0 {
 		if err := w.fit(t, nil); err != nil {
 			return err

@@ -16,11 +16,11 @@ type Row struct {
 }
 
 // Len is the number of fields, which is that of the dialect's columns.
-func (r Row) Len() int { return len(r.spans) / fieldSpanSize }
+func (r *Row) Len() int { return len(r.spans) / fieldSpanSize }
 
 // Field returns the value of field i, counted from 0. An empty field is nil,
 // which stands for NULL, unless it was quoted.
-func (r Row) Field(i int) []byte {
+func (r *Row) Field(i int) []byte {
 	span := binary.LittleEndian.Uint64(r.spans[i*fieldSpanSize:])
 	if span == 0 {
 		return nil

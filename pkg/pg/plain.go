@@ -3,6 +3,7 @@ package pg
 import (
 	"encoding/binary"
 	"math"
+	mathbits "math/bits"
 	"strconv"
 	"strings"
 
@@ -123,6 +124,13 @@ func plainFloat(text string, bits int) (float64, bool) {
 		}
 		return f, true
 	}
+	if size := len(d.whole) + len(d.fraction); rest == "" && size <= 19 && bits == 64 && d.mantissa != 0 {
+		f := quotient(d.mantissa, len(d.fraction))
+		if d.negative {
+			f = -f
+		}
+		return f, true
+	}
 	if rest != "" {
 		exponent := strings.TrimLeft(rest[1:], "+-")
 		if _, count := digits(0, exponent); rest[0]|0x20 != 'e' || count != len(exponent) || count > 3 {
@@ -136,6 +144,22 @@ func plainFloat(text string, bits int) (float64, bool) {
 	}
 	f, err := strconv.ParseFloat(text, bits)
 	return f, err == nil && math.Abs(f) >= least && len(text) <= 100
+}
+
+// quotient is n / 10^places, correctly rounded. Floats are mostly written with 16 or 17
+// digits, which are too many for a division of floats, and take strconv twice as long.
+func quotient(n uint64, places int) float64 {
+	divisor := uint64(1)
+	for range places {
+		divisor *= 10
+	}
+	up, down := mathbits.LeadingZeros64(n), mathbits.LeadingZeros64(divisor)
+	n, divisor = n<<up, divisor<<down
+	q, remainder := mathbits.Div64(n>>2, n<<62, divisor) // 62 or 63 bits
+	if remainder != 0 {
+		q |= 1 // so that what is only nearly half way is not rounded as if it were
+	}
+	return float64(int64(q)) * math.Float64frombits(uint64(1023+down-up-62)<<52)
 }
 
 // appendNumeric writes groups of four digits, counted outwards from the point.

@@ -210,3 +210,20 @@ func TestSnakeCase(t *testing.T) {
 		}
 	}
 }
+
+func TestLongFloatsAreRoundedAsStrconvDoes(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	texts := []string{"9007199254740993", "9007199254740992.999", "9007199254740993.001", "9007199254740995", "9999999999999999999", ".0000000000000000001"}
+	for range 200_000 {
+		digits := strconv.FormatUint(random.Uint64N(1e19), 10)
+		point := random.IntN(len(digits))
+		texts = append(texts, digits[:point]+"."+digits[point:])
+	}
+	for _, text := range texts {
+		want, _ := strconv.ParseFloat(text, 64)
+		if got, ok := plainFloat(text, 64); !ok || got != want {
+			t.Fatalf("%s is read as %v, want %v", text, got, want)
+		}
+	}
+}
