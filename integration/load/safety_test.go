@@ -78,3 +78,36 @@ func TestNullInAColumnOfJSON(t *testing.T) {
 		s.holds(table, "(1,) (2,null) (3,[null])")
 	}
 }
+
+func TestLookalikesAreNotGuessed(t *testing.T) {
+	s := newSite(t, ``)
+	s.completes(s.load("keys.csv", "version,n\n1.1,1.5\n1.10,2\n", "--table keys --mode upsert --key version"), counts{Read: 2, Written: 2, New: 2})
+	s.defines("keys", "version text, n numeric")
+	s.load("a.csv", "ids,release\n\"100,200,300\",2024.1.15\n", "--table t").Exits(exitFailed).Says("a list", "a version", "--type")
+	s.completes(s.again("a.csv", "--table t --decimal point --date-order ymd"), all(1))
+	s.holds("t", "(100200300,2024-01-15)")
+}
+
+func TestNamesOfSystemColumns(t *testing.T) {
+	s := newSite(t, `CREATE TABLE upper ("XMIN" int)`)
+	s.completes(s.load("a.csv", "xmin,xmax,windrow_at\n1,2,3\n", "--table t"), all(1))
+	s.defines("t", "xmin_ bigint, xmax_ bigint, windrow_at_ bigint")
+	s.completes(s.load("b.jsonl", `{"XMin":1,"xmax":5}`, "--table t --mode upsert --key xmin"), counts{Read: 1, Written: 1, Changed: 1})
+	s.holds("t", "(1,5,3)")
+	s.completes(s.load("c.csv", "xmin\n1\n", "--table upper"), all(1))
+}
+
+func TestADroppedUpdateIsNotUnchanged(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, 'old'), (2, 'old'), (3, 'old');
+		CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN IF NEW.id = 1 THEN RETURN NULL; END IF; RETURN NEW; END $$;
+		CREATE TRIGGER f BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION f()`)
+	const flags = "--table t --mode upsert --key id"
+	s.load("a.csv", "id,v\n1,new\n2,new\n", flags).Exits(exitFailed).Says("unchanged", "dropped 1")
+	s.completes(s.load("b.csv", "id,v\n1,old\n2,new\n4,new\n", flags), counts{Read: 3, Written: 3, New: 1, Changed: 1, Unchanged: 1})
+	s.holds("t", "(1,old) (2,new) (3,old) (4,new)")
+}
+
+func TestAMistypedPathIsNamed(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (city text)`)
+	s.load("a.jsonl", `{"at":{"city":"x"}}`, "--table t --map city=$.at.cty").Exits(0).Says("nothing at $.at.cty")
+}

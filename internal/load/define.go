@@ -57,6 +57,10 @@ func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs []fil
 				place := flow.Origin{Input: inputs[doubt.File].Location, Unit: flow.UnitByte, Position: doubt.Offset}
 				doubts = append(doubts, fmt.Errorf("column %q: %s: %q in %s", c.Name, why, doubt.Text, env.Engine.Place(ctx, place)))
 			}
+			// As numbers, the keys 1.1 and 1.10 would be one row.
+			if c.Type == "numeric" && slices.ContainsFunc(l.Key, func(key string) bool { return t.find(key) == i }) {
+				c.Type = "text"
+			}
 		}
 		// The line end closes any comment in a type's name.
 		additions, shown = append(additions, "ADD "+quote(c.Name)+" "+c.Type+"\n"), append(shown, c.Name+" "+c.Type)

@@ -147,6 +147,8 @@ func (l *loader) announce(ctx context.Context, env *step.Env, t *table, sources 
 		}
 		if p != nil && !slices.ContainsFunc(sources, has) {
 			env.Log.WarnContext(ctx, fmt.Sprintf("the first records have no %q, from which the column %q is mapped", p[0].name, d.mapped[i]))
+		} else if leadsNowhere(d.mapped[i], sources) {
+			env.Log.WarnContext(ctx, fmt.Sprintf("the first records have nothing at %s, from which the column %q is mapped", l.Columns[d.mapped[i]], d.mapped[i]))
 		}
 	}
 	for _, s := range sources {
@@ -160,4 +162,15 @@ func (l *loader) announce(ctx context.Context, env *step.Env, t *table, sources 
 		}
 	}
 	return nil
+}
+
+// leadsNowhere reports whether the path of a column was tried on the first records, and found nothing.
+func leadsNowhere(column string, sources []source) (tried bool) {
+	for _, s := range sources {
+		reached, met := s.reached[column]
+		if tried = tried || met; reached {
+			return false
+		}
+	}
+	return tried
 }

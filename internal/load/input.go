@@ -22,9 +22,10 @@ type source struct {
 	Commas map[string]bool `json:"commas,omitempty"`
 
 	// What the first records show. It stays on the manager.
-	keys     []string `json:"-"`
-	zoneless []string `json:"-"` // input columns with times that name no zone
-	padded   bool     `json:"-"` // every field but the first begins with a space, in the header too
+	keys     []string        `json:"-"`
+	zoneless []string        `json:"-"` // input columns with times that name no zone
+	reached  map[string]bool `json:"-"` // by column, whether its path leads to a value
+	padded   bool            `json:"-"` // every field but the first begins with a space, in the header too
 }
 
 // part is one partition of a scan or a load.
@@ -115,7 +116,7 @@ func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input)
 			err = step.Hint(errors.New(in.Location+" is JSON, which is always read as UTF-8"), "save it as UTF-8, and leave out --encoding")
 		}
 		if err == nil {
-			err = s.sample(ctx, env, max(50, 1000/len(inputs)))
+			err = s.sample(ctx, env, max(50, 1000/len(inputs)), l.Columns)
 		}
 		if err == nil && s.padded && l.Spaces == "" {
 			err = step.Hint(errors.New(in.Location+" has a space after each delimiter, which may or may not belong to the values"),
@@ -129,13 +130,19 @@ func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input)
 }
 
 // sample learns from the first records. It leaves bad ones for the load to report.
-func (s *source) sample(ctx context.Context, env *step.Env, records int) error {
+func (s *source) sample(ctx context.Context, env *step.Env, records int, mapped map[string]string) error {
 	reader := s.reader()
 	if err := reader.Open(ctx, env, file.Offset{}); err != nil {
 		return err
 	}
 	defer reader.Close()
-	s.Commas = map[string]bool{}
+	s.Commas, s.reached = map[string]bool{}, map[string]bool{}
+	paths := map[string]path{}
+	for column, source := range mapped {
+		if p, _ := parsePath(source); len(p) > 1 { // Check has passed
+			paths[column] = p
+		}
+	}
 	seen, pointed, names := map[string]bool{}, map[string]bool{}, headerNames(s.Dialect.Columns)
 	var scratch []byte
 	look := func(name string, text []byte) {
@@ -174,6 +181,11 @@ func (s *source) sample(ctx context.Context, env *step.Env, records int) error {
 			_ = file.EachMember(r.data, func(name []byte, v file.Value) {
 				text, _ := v.Text(ctx)
 				look(string(name), text)
+				for column, p := range paths {
+					if fold(p[0].name) == fold(string(name)) {
+						s.reached[column] = s.reached[column] || !p[1:].follow(v).IsNull()
+					}
+				}
 			})
 		}
 	}

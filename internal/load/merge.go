@@ -44,8 +44,8 @@ func appendAll(ctx context.Context, tx pgx.Tx, t *table) error {
 // settle fails if rows went missing on their way in, or break a deferred constraint.
 func settle(ctx context.Context, tx pgx.Tx, t *table, dropped int64) error {
 	if dropped > 0 {
-		return step.Hint(fmt.Errorf("table %s is unchanged, because a trigger or rule dropped %d of the new rows", t.name, dropped),
-			"a plain --mode append with --max-rejects sets such rows aside")
+		return step.Hint(fmt.Errorf("table %s is unchanged, because a trigger, rule or policy dropped %d of the new rows", t.name, dropped),
+			"take those records out of the input; a plain --mode append with --max-rejects sets dropped rows aside")
 	}
 	_, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE")
 	return err
@@ -95,6 +95,10 @@ func (l *loader) merge(ctx context.Context, env *flow.Env, tx pgx.Tx, t *table) 
 	return env.Engine.SetNote(ctx, tx, flow.MergedNote(l.name), asJSON(merged))
 }
 
+// mayDropUpdates is true if a policy or a trigger of the table $1 could pass over an UPDATE.
+const mayDropUpdates = withFamily + `
+	SELECT row_security_active($1::text) OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND tgtype & 17 = 17 AND tgtype & 66 > 0)`
+
 func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged flow.Merged, err error) {
 	staging := t.stage.location
 	if _, err := tx.Exec(ctx, fmt.Sprintf("ANALYZE %s (%s)", staging, each(keys, "%s", ", "))); err != nil {
@@ -133,22 +137,29 @@ func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged 
 			updated, updateValues = append(updated, c.Name), append(updateValues, or(kept))
 		}
 	}
-	update := "SELECT 0 WHERE false"
+	update, due := "SELECT 0 WHERE false", "TABLE changed"
 	if len(updated) > 0 {
 		// Stored forms are compared, since not every type has an equality.
-		update = fmt.Sprintf(`UPDATE %s t SET (%s) = ROW(%s) FROM %s s WHERE %s AND NOT record_image_eq(ROW(%s), ROW(%[3]s)) RETURNING s.%[7]s`,
-			t.name, each(updated, "%s", ", "), strings.Join(updateValues, ", "), staging, sameKey, each(updated, "t.%s", ", "), atColumn)
+		values := strings.Join(updateValues, ", ")
+		differs := fmt.Sprintf(`%s AND NOT record_image_eq(ROW(%s), ROW(%s))`, sameKey, each(updated, "t.%s", ", "), values)
+		update = fmt.Sprintf(`UPDATE %s t SET (%s) = ROW(%s) FROM %s s WHERE %s RETURNING s.%s`,
+			t.name, each(updated, "%s", ", "), values, staging, differs, atColumn)
+		if guarded, err := value[bool](ctx, tx, mayDropUpdates, t.name); err != nil {
+			return merged, err
+		} else if guarded {
+			due = fmt.Sprintf(`SELECT s.%s FROM %s t, %s s WHERE %s`, atColumn, t.name, staging, differs)
+		}
 	}
 	// One statement, so that a row may refer to a new one.
-	var fresh int64
+	var owed int64
 	unknown := fmt.Sprintf(`FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)`, staging, t.name, sameKey)
 	err = tx.QueryRow(ctx, fmt.Sprintf(`
 		WITH changed(at) AS (%s),
 		added AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s %s ORDER BY s.%s RETURNING 1)
-		SELECT (SELECT count(DISTINCT at) FROM changed), (SELECT count(*) FROM added), (SELECT count(*) %[5]s)`,
-		update, t.name, each(inserted, "%s", ", "), strings.Join(insertValues, ", "), unknown, atColumn)).Scan(&merged.Changed, &merged.New, &fresh)
+		SELECT (SELECT count(DISTINCT at) FROM changed), (SELECT count(*) FROM added), (SELECT count(*) %[5]s) + (SELECT count(DISTINCT at) FROM (%[7]s) AS due(at))`,
+		update, t.name, each(inserted, "%s", ", "), strings.Join(insertValues, ", "), unknown, atColumn, due)).Scan(&merged.Changed, &merged.New, &owed)
 	if err != nil {
 		return merged, err
 	}
-	return merged, settle(ctx, tx, t, fresh-merged.New)
+	return merged, settle(ctx, tx, t, owed-merged.New-merged.Changed)
 }

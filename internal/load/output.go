@@ -214,9 +214,11 @@ func (l *loader) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, _ flow.J
 		return nil
 	case s.Method == create && l.Mode == Upsert:
 		if err = l.keepLast(ctx, env, tx, t); err == nil {
-			err = replacing(name, "").Publish(ctx, env, tx, nil, inner)
+			err = creating(name).Publish(ctx, env, tx, nil, inner)
 		}
-	case s.Method == create, s.Method == replace:
+	case s.Method == create:
+		err = creating(name).Publish(ctx, env, tx, nil, inner)
+	case s.Method == replace:
 		err = replacing(name, "").Publish(ctx, env, tx, nil, inner)
 	case s.Method == upsert:
 		err = l.merge(ctx, env, tx, t)

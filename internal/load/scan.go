@@ -252,6 +252,8 @@ func (s *scanner) numberClass(text []byte, from *source, name string) (class, er
 	case mark != 0:
 	case len(rest) == 0 && style != pointDecimal && len(number) < len(text) && text[0] < 0x80:
 		return classText, nil // as likely an address or a telephone number as a number in groups
+	case len(rest) == 0 && style == pointDecimal:
+		return classOpenNumber, errors.New("it could be a list, or have commas between its thousands; pass --decimal point")
 	case style == commaDecimal && from.Dialect.Delimiter == ',' && bytes.IndexByte(text, '.') < 0:
 		return classOpenNumber, errors.New("it could be a list, or have a decimal comma; pass --decimal comma")
 	default:
@@ -281,6 +283,8 @@ func (s *scanner) textClass(text []byte) (class, error) {
 		return classOpenDate, err
 	case err != nil:
 		return classText, nil
+	case len(d.clock) == 0 && d.widths[0] == 4 && text[4] == '.' && s.converter.DateOrder == "":
+		return classOpenDate, errors.New("it could be a version, or a date; pass --date-order ymd")
 	case len(d.clock) == 0:
 		return classDate, nil
 	case at.decimals > 6:

@@ -64,6 +64,10 @@ func replacing(name tableName, columns string) flow.Output {
 	}).Node.Output
 }
 
+// creating publishes a table that was missing. With columns of its own, pg.Replace
+// leaves alone a table that someone else has made meanwhile.
+func creating(name tableName) flow.Output { return replacing(name, "as staged") }
+
 // signature changes with the definition of the table, and with the way of reading values.
 func (l *loader) signature(ctx context.Context, db querier, name tableName) (string, error) {
 	return value[string](ctx, db, `

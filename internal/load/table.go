@@ -207,10 +207,14 @@ func columnName(name string) string {
 	} else if name == "" {
 		return "column"
 	}
+	switch name {
+	case "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid", atColumn, hasColumn: // taken by Postgres, or by staging
+		return name + "_"
+	}
 	return name
 }
 
-func fold(name string) string { return strings.ToLower(columnName(name)) }
+func fold(name string) string { return columnName(strings.ToLower(columnName(name))) }
 
 // listed words some names for a message.
 func listed(names []string) string {
