@@ -12,7 +12,7 @@ import (
 func isRoot() bool { return os.Geteuid() == 0 }
 
 func ownerOf(info fs.FileInfo) *syscall.Credential {
-	stat := info.Sys().(*syscall.Stat_t) //nolint:forcetypeassert // so on every Unix
+	stat := info.Sys().(*syscall.Stat_t) //nolint:forcetypeassert // so on every Unix //nolint:errcheck // so it is on every Unix
 	return &syscall.Credential{Uid: stat.Uid, Gid: stat.Gid}
 }
 
@@ -20,7 +20,7 @@ func ownerOf(info fs.FileInfo) *syscall.Credential {
 // root, so root uses the owner of the existing data, or else an unprivileged account.
 func serverAccount(f folder) (*syscall.Credential, error) {
 	if !isRoot() {
-		return nil, nil
+		return nil, nil //nolint:nilnil // no other account is needed
 	}
 	if info, err := os.Stat(f.path(dataDir)); err == nil && ownerOf(info).Uid != 0 {
 		return ownerOf(info), nil

@@ -40,8 +40,8 @@ func (c *Cluster) initialize(ctx context.Context, running lock) error {
 		return err
 	}
 	const draft, passwordCopy = dataDir + ".new", passwordFile + ".initdb"
-	defer os.RemoveAll(c.folder.path(draft))     //nolint:errcheck // the next attempt removes it too
-	defer os.Remove(c.folder.path(passwordCopy)) //nolint:errcheck // the next attempt replaces it
+	defer os.RemoveAll(c.folder.path(draft))     // the next attempt removes it too
+	defer os.Remove(c.folder.path(passwordCopy)) // the next attempt replaces it
 	password := rand.Text()
 	err := errors.Join(
 		os.RemoveAll(c.folder.path(draft)),

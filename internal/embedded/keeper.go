@@ -60,7 +60,7 @@ func startKeeper(ctx context.Context, c *Cluster, gate, alive lock) error {
 	if err != nil {
 		return err
 	}
-	defer reports.Close() //nolint:errcheck // read only
+	defer reports.Close()
 
 	// With a session of its own and no standard streams, it gets no Ctrl-C and holds up no pipeline.
 	cmd := exec.Command(program, keeperVerb, string(c.folder), c.bin, strconv.FormatBool(c.scratch))

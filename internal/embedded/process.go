@@ -32,12 +32,12 @@ func (c *Cluster) spawn(running lock, program string, args ...string) (*process,
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close() //nolint:errcheck // only the child writes to it
+	defer log.Close()
 	dir, err := os.Open(string(c.folder))
 	if err != nil {
 		return nil, err
 	}
-	defer dir.Close() //nolint:errcheck // read only
+	defer dir.Close()
 
 	cmd := exec.Command(filepath.Join(c.bin, program), args...)
 	cmd.Dir, cmd.Env = "/", serverEnvironment()
@@ -95,7 +95,7 @@ func (f folder) explain(err error) error {
 	if openErr != nil {
 		return err
 	}
-	defer log.Close()                      //nolint:errcheck // read only
+	defer log.Close()
 	_, _ = log.Seek(-maxBytes, io.SeekEnd) // fails on a shorter log, which is then read whole
 	tail, _ := io.ReadAll(log)
 	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
