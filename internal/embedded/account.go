@@ -12,7 +12,7 @@ import (
 func isRoot() bool { return os.Geteuid() == 0 }
 
 func ownerOf(info fs.FileInfo) *syscall.Credential {
-	stat := info.Sys().(*syscall.Stat_t) //nolint:forcetypeassert // so on every Unix //nolint:errcheck // so it is on every Unix
+	stat := info.Sys().(*syscall.Stat_t) //nolint:errcheck // so it is on every Unix
 	return &syscall.Credential{Uid: stat.Uid, Gid: stat.Gid}
 }
 
