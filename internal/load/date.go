@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -193,14 +194,36 @@ var (
 	openDateInside = regexp.MustCompile(`(?:^|[^\d:.+-])\d{1,2}[-/.]\d{1,2}[-/.]\d`)
 )
 
+// exceeds reports whether a column of dates or timestamps would lose a part of at.
+func (at clock) exceeds(c *column) bool {
+	return at.decimals > c.limit || c.kind == kindDate && !at.midnight || c.kind != kindTimestampTZ && !isUTC(at.zone)
+}
+
+var (
+	compactClock = regexp.MustCompile(`^\s*\d{8}[Tt ](\d\d)(\d\d)(\d\d)?([^:\d].*)?$`)
+	clockInside  = regexp.MustCompile(`\d{1,2}:\d\d.*`)
+	yearOrEra    = regexp.MustCompile(`\s+(?:\d{4}|BC|AD)\b`)
+)
+
+// clockOfSettled returns the time of day in a settledDate as readClock takes it, or nil.
+func clockOfSettled(text []byte) []byte {
+	if parts := compactClock.FindSubmatch(text); parts != nil {
+		return fmt.Appendf(nil, "%s:%s:%02d%s", parts[1], parts[2], atoi(parts[3]), parts[4])
+	}
+	return yearOrEra.ReplaceAll(clockInside.Find(text), nil)
+}
+
 // moment appends text as a value of a column of dates or timestamps.
 func (v *converter) moment(dst, text []byte, c *column) ([]byte, error) {
 	d, ok := readDate(text)
 	if !ok {
-		if settledDate.Match(text) {
-			return append(dst, text...), nil
+		if !settledDate.Match(text) {
+			return nil, errNotDate
 		}
-		return nil, errNotDate
+		if clock := clockOfSettled(text); clock != nil && !v.Round && readClock(clock).exceeds(c) {
+			return nil, errRounded(c)
+		}
+		return append(dst, text...), nil
 	}
 	day, err := v.day(d)
 	if err != nil {
@@ -209,9 +232,7 @@ func (v *converter) moment(dst, text []byte, c *column) ([]byte, error) {
 	if dst = day.AppendFormat(dst, time.DateOnly); len(d.clock) == 0 {
 		return dst, nil
 	}
-	switch at := readClock(bytes.TrimSuffix(d.clock, []byte("BC"))); {
-	case v.Round:
-	case at.decimals > c.limit, c.kind == kindDate && !at.midnight, c.kind != kindTimestampTZ && !isUTC(at.zone):
+	if !v.Round && readClock(bytes.TrimSuffix(d.clock, []byte("BC"))).exceeds(c) {
 		return nil, errRounded(c)
 	}
 	return append(append(dst, ' '), d.clock...), nil

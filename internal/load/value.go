@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -18,6 +19,7 @@ type kind uint8
 
 const (
 	kindText    kind = iota // nothing
+	kindCut                 // text that the server would cut to its limit, in bytes, without a word
 	kindBounded             // text of a limited length
 	kindJSON
 	kindInteger
@@ -26,8 +28,9 @@ const (
 	kindTimestamp
 	kindTimestampTZ
 	kindTime
-	kindHoldsDates // an array or a range of them
-	kindOther      // anything else whose text is never empty
+	kindHoldsDates    // an array or a range of them
+	kindHoldsDecimals // an array of numbers or times, or an interval, of a limited precision
+	kindOther         // anything else whose text is never empty
 )
 
 const noLimit = 1 << 30
@@ -38,7 +41,8 @@ func (c *column) classify() {
 	if c.Modifier >= 0 {
 		precision = c.Modifier
 	}
-	const header = 4 // which Postgres counts in some modifiers
+	const header = 4                                   // which Postgres counts in some modifiers
+	scale := ((c.Modifier-header)&0x7ff ^ 1024) - 1024 // of a numeric: 11 bits, with a sign
 	switch c.Base {
 	case "int2", "int4", "int8":
 		c.kind, c.limit = kindInteger, 0
@@ -48,7 +52,7 @@ func (c *column) classify() {
 		c.kind, c.limit = kindNumber, 2
 	case "numeric":
 		if c.kind = kindNumber; c.Modifier >= 0 {
-			c.limit = ((c.Modifier-header)&0x7ff ^ 1024) - 1024 // a scale of 11 bits, with a sign
+			c.limit = scale
 		}
 	case "date":
 		c.kind = kindDate
@@ -65,7 +69,19 @@ func (c *column) classify() {
 			c.kind, c.limit = kindBounded, c.Modifier-header
 		}
 	case "_date", "_timestamp", "_timestamptz", "daterange", "tsrange", "tstzrange", "datemultirange", "tsmultirange", "tstzmultirange":
-		c.kind = kindHoldsDates
+		c.kind, c.limit = kindHoldsDates, precision
+	case "_time", "_timetz":
+		c.kind, c.limit = kindHoldsDecimals, precision
+	case "interval", "_interval":
+		c.kind, c.limit = kindHoldsDecimals, min(precision&0xffff, 6)
+	case "_numeric":
+		if c.Modifier >= 0 {
+			c.kind, c.limit = kindHoldsDecimals, scale
+		}
+	case "name":
+		c.kind, c.limit = kindCut, 63
+	case "char":
+		c.kind, c.limit = kindCut, 1
 	default:
 		if c.Base != "uuid" && strings.ContainsAny(c.Category, "SEUVZ") { // strings, enums, and types that we do not know
 			c.kind = kindText
@@ -99,7 +115,9 @@ func (v *converter) isPlain(text []byte, c *column, commas bool) bool {
 		return isPlainMoment(text, c)
 	case kindBounded:
 		return len(text) <= c.limit || text[len(text)-1] != ' '
-	case kindTime, kindHoldsDates:
+	case kindCut:
+		return len(text) <= c.limit || v.Round || c.limit == 1 && len(text) == 4 && text[0] == '\\' // a byte in octal
+	case kindTime, kindHoldsDates, kindHoldsDecimals:
 		return false
 	default:
 		return true
@@ -154,7 +172,15 @@ func (v *converter) convert(ctx context.Context, scratch *[]byte, from *cell, c 
 	case kindHoldsDates:
 		if openDateInside.Match(text) {
 			err = errors.New("the dates in an array or a range must be written as 2024-03-04")
+		} else if !v.Round && losesInside(text, c) {
+			err = errRounded(c)
 		}
+	case kindHoldsDecimals:
+		if !v.Round && losesInside(text, c) {
+			err = errRounded(c)
+		}
+	case kindCut:
+		err = errRounded(c)
 	default:
 	}
 	if err != nil {
@@ -165,6 +191,28 @@ func (v *converter) convert(ctx context.Context, scratch *[]byte, from *cell, c 
 	}
 	*scratch = out
 	return out[start:], nil
+}
+
+var (
+	fractionInside = regexp.MustCompile(`\.(\d*[1-9])0*(?:\s*(?:[^\s\da-zA-Z]|[sSzZ]|$))`) // of a number or a second, not of a day
+	timeInside     = regexp.MustCompile(`[ T][0:]*[1-9]\d?:|:[0.]*[1-9]`)
+	offsetInside   = regexp.MustCompile(`:\d\d(?:\.\d+)?\s*[-+][0:]*[1-9]`)
+)
+
+// losesInside reports whether the server would round or cut a part of an array, a range or an interval.
+func losesInside(text []byte, c *column) bool {
+	for _, fraction := range fractionInside.FindAllSubmatch(text, -1) {
+		if len(fraction[1]) > c.limit {
+			return true
+		}
+	}
+	switch c.Base {
+	case "_date", "daterange", "datemultirange":
+		return timeInside.Match(text)
+	case "_timestamp", "tsrange", "tsmultirange", "_time":
+		return offsetInside.Match(text)
+	}
+	return false
 }
 
 // unquote returns the characters of a JSON string.

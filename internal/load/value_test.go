@@ -37,6 +37,19 @@ func TestSpellings(t *testing.T) {
 		commas   bool
 		want     map[string]string // after a "!", a part of the error
 	}{
+		{base: "date", modifier: -1, want: map[string]string{
+			"20240304T1230": "!--round", "20240304T0000": "20240304T0000", "20240304": "20240304", "Mon Mar 4 12:30:00 2024": "!--round",
+		}},
+		{base: "timestamp", modifier: -1, want: map[string]string{
+			"20240304T123000+02": "!--round", "20240304T123000Z": "20240304T123000Z", "Mon Mar 4 12:30:00 2024": "Mon Mar 4 12:30:00 2024",
+			"Mon Mar 4 12:30:00 EST 2024": "!--round",
+		}},
+		{base: "name", modifier: -1, want: map[string]string{strings.Repeat("n", 64): "!--round", "n": "n"}},
+		{base: "char", modifier: -1, want: map[string]string{"ab": "!--round", "a": "a", `\351`: `\351`}},
+		{base: "_numeric", modifier: twoPlaces, want: map[string]string{"{1.5,1.239}": "!--round", "{1.230,2}": "{1.230,2}"}},
+		{base: "_timestamp", modifier: -1, want: map[string]string{`{"2024-01-01 10:00+02"}`: "!--round", `{"2024-01-01 10:00:00.5"}`: `{"2024-01-01 10:00:00.5"}`}},
+		{base: "_date", modifier: -1, want: map[string]string{`{"2024-01-01 10:00"}`: "!--round", "{2024-01-01, 2024-01-02}": "{2024-01-01, 2024-01-02}"}},
+		{base: "interval", modifier: 0x7fff << 16, want: map[string]string{"1.6 sec": "!--round", "00:00:01.6": "!--round", "1.5 days": "1.5 days"}},
 		{base: "numeric", modifier: -1, want: map[string]string{
 			"1.234": "1.234", "1,234": "!--decimal", "1,234.5": "1234.5", "1,234,567": "1234567", "12,34,567": "1234567", "1 234": "1234",
 			"1'234.50": "1234.50", "\u22125": "-5", "1,5": "!--decimal comma", "1,23,4": "!not a number", "$5": "!not a number",
