@@ -105,9 +105,12 @@ func TestPartitionThatKillsItsWorkersIsNamed(t *testing.T) {
 }
 
 // BenchmarkTakeover measures, with default settings, the time from a signal to a worker
-// until another has committed a chunk of its partition.
+// until another has committed a chunk of its partition. It fails past the promised time.
 func BenchmarkTakeover(b *testing.B) {
-	for name, signal := range map[string]syscall.Signal{"death": syscall.SIGKILL, "polite stop": syscall.SIGTERM} {
+	for name, end := range map[string]struct {
+		signal   syscall.Signal
+		promised time.Duration
+	}{"death": {syscall.SIGKILL, 10 * time.Second}, "polite stop": {syscall.SIGTERM, time.Second}} {
 		b.Run(name, func(b *testing.B) {
 			c := newCounting(b, rig.Distributed(b))
 			owner := c.Worker()
@@ -118,11 +121,14 @@ func BenchmarkTakeover(b *testing.B) {
 				door := c.proxy.Door()
 				relief, committed := c.Through(door).Worker(), door.Hold(rig.AfterCommit, rig.Chunk, 0)
 				signalled := time.Now()
-				owner.Signal(signal)
+				owner.Signal(end.signal)
 				committed.Await(relief)
 				took := time.Since(signalled)
 				committed.Release()
 				total, worst, owner = total+took, max(worst, took), relief
+			}
+			if worst > end.promised {
+				b.Errorf("a takeover took %s, want at most %s", worst, end.promised)
 			}
 			b.ReportMetric(0, "ns/op") // it would include starting the workers
 			b.ReportMetric(total.Seconds()/float64(b.N), "mean-s")

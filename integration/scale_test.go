@@ -51,8 +51,9 @@ func TestResidentWorkerStaysFlatOverAThousandJobs(t *testing.T) {
 	early, late := after(0, 200), after(200, 1000)
 	t.Logf("after 200 jobs %+v, after 1,000 %+v", early, late)
 	equal(t, "rows", c.rows(), 3000)
-	// The margins allow for pools that are still filling. A goroutine or a connection kept for each job would add 800.
-	if late.heap > early.heap+3<<20 || late.goroutines > early.goroutines+40 || late.connections == 0 || late.connections > 2*slots+6 {
+	// The margins allow for pools that are still filling, which add about 1 MB of heap. Another 1 kB kept
+	// for each job would pass the margin, and a goroutine or a connection for each would add 800.
+	if late.heap > early.heap+3<<19 || late.goroutines > early.goroutines+40 || late.connections == 0 || late.connections > 2*slots+6 {
 		t.Errorf("the worker has grown from %+v to %+v", early, late)
 	}
 }

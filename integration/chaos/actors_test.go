@@ -29,6 +29,7 @@ type actor struct {
 	role      role
 	door      *rig.Proxy
 	signalled bool // it was told to end
+	killed    bool
 	frozen    bool
 }
 
@@ -74,6 +75,9 @@ func (r *round) tend() {
 			}
 			r.t.Fatalf("%s: %s exited with %d:\n%s", verdict, a, a.Wait(), a.Stderr())
 		}
+		if a.role == manager && r.completed() { // a repeatable job would run anew, over the result that is to be checked
+			continue
+		}
 		if r.start(a.role); a.role == manager {
 			r.repeats++
 		}
@@ -86,10 +90,33 @@ func (r *round) finished(a *actor) bool {
 	case 0, exitDone:
 		return true
 	case exitRefused:
-		return strings.Contains(a.Stderr(), "already exists") &&
-			rig.Value[bool](r.site, `SELECT EXISTS (SELECT FROM windrow.windrow_execution WHERE status = 'COMPLETED')`)
+		return strings.Contains(a.Stderr(), "already exists") && r.completed()
 	}
 	return false
+}
+
+// completed reports whether the latest run has completed.
+func (r *round) completed() bool {
+	return rig.Value[bool](r.site, `SELECT to_regclass('windrow.windrow_execution') IS NOT NULL`) &&
+		rig.Value[bool](r.site, `SELECT coalesce((SELECT status = 'COMPLETED' FROM windrow.windrow_execution ORDER BY id DESC LIMIT 1), false)`)
+}
+
+// holding returns the processes of which a trap holds a connection that is alive at both ends. It closes the others.
+func (r *round) holding(trap *rig.Trap) (caught []*actor) {
+	held := trap.Held()
+	if len(held) == 0 {
+		return nil
+	}
+	ports := rig.Value[[]int](r.site, `SELECT ARRAY(SELECT client_port FROM pg_stat_activity WHERE client_port IS NOT NULL)`)
+	for _, connection := range held {
+		i := slices.IndexFunc(r.actors, func(a *actor) bool { return a.door == connection.Door && !a.killed && a.Running() })
+		if i >= 0 && slices.Contains(ports, connection.Port) {
+			caught = append(caught, r.actors[i])
+		} else {
+			connection.HangUp()
+		}
+	}
+	return caught
 }
 
 var (
@@ -110,5 +137,5 @@ func (r *round) excused(a *actor) bool {
 	case !underWay.MatchString(said): // a process that is only starting does not wait for its servers
 		return code == exitFailed && (a.signalled || outage.MatchString(said))
 	}
-	return code == exitFailed && strings.Contains(said, "lost its worker 3 times")
+	return code == exitFailed && r.ownersStruck >= 3 && strings.Contains(said, "lost its worker 3 times")
 }

@@ -1,7 +1,7 @@
 // Package chaos is the fault harness: seeded storms of faults against real processes,
 // after each of which the result must equal that of an undisturbed run.
 //
-//	go test ./integration/chaos                                   # a short slice
+//	go test ./integration/chaos                                   # every workload once, with brief storms
 //	go test ./integration/chaos -v -timeout 1h -run Chaos -args -seed 7 -faults 1000 -sites 8
 //	go test ./integration/chaos -v -run Chaos -args -seed 7 -round 31  # one round again
 //	go test ./integration/chaos -v -timeout 1h -run Teeth -args -teeth
@@ -28,8 +28,9 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 1, "settles the schedule of workloads and faults")
-	quota     = flag.Int("faults", 60, "go on until this many faults have landed")
-	sites     = flag.Int("sites", 4, "rounds that run at once, each on a Postgres of its own")
+	quota     = flag.Int("faults", 0, "go on until this many faults have landed; 0 plays every workload once, with brief storms")
+	brief     = flag.Bool("brief", false, "make the storms a quarter as long")
+	sites     = flag.Int("sites", 8, "rounds that run at once, each on a Postgres of its own")
 	onlyRound = flag.Int("round", 0, "play only this round")
 	only      = flag.String("workloads", "", "pass over the rounds of workloads whose names do not match this pattern")
 	keepGoing = flag.Bool("keep-going", false, "go on after a round has failed")
@@ -41,7 +42,11 @@ func TestMain(m *testing.M) { rig.Main(m) }
 const fullRun = 1000
 
 func TestChaos(t *testing.T) {
-	c := &campaign{wanted: regexp.MustCompile(*only), faults: map[string]int{}, runs: map[string]int{}}
+	slice := *quota == 0 && *onlyRound == 0
+	c := &campaign{
+		brief: *brief || slice, played: map[string]int{},
+		wanted: regexp.MustCompile(*only), faults: map[string]int{}, runs: map[string]int{},
+	}
 	started := time.Now()
 	var all sync.WaitGroup
 	for site := range *sites {
@@ -49,8 +54,18 @@ func TestChaos(t *testing.T) {
 	}
 	all.Wait()
 	t.Logf("seed %d\n%s", *seed, c.table(time.Since(started)))
-	if len(c.runs)+c.failed == 0 {
+	if len(c.played) == 0 {
 		t.Error("no round was played")
+	}
+	if slice && c.failed == 0 {
+		for _, w := range workloads {
+			if c.wanted.MatchString(w.name) && c.played[w.name] != 1 {
+				t.Errorf("%s was played %d times, want once", w.name, c.played[w.name])
+			}
+		}
+		if c.landed < len(c.played) {
+			t.Errorf("only %d faults landed in %d rounds", c.landed, len(c.played))
+		}
 	}
 	for _, f := range slices.Concat(setbacks, storm, finales) {
 		if c.landed >= fullRun && *only == "" && c.faults[f.name] == 0 {
@@ -62,12 +77,15 @@ func TestChaos(t *testing.T) {
 // A campaign deals out rounds, and sums up what happened in them.
 type campaign struct {
 	wanted *regexp.Regexp // of workloads' names
+	brief  bool
 
 	mu              sync.Mutex
 	dealt           int
 	landed, planned int // faults of the rounds that are over, and of those under way
 	faults, runs    map[string]int
+	played          map[string]int
 	repeats, failed int
+	replaced        int
 }
 
 // occupy plays rounds on one server for as long as more are needed.
@@ -77,7 +95,7 @@ func (c *campaign) occupy(t *testing.T) {
 		r := &round{plan: p, server: server()}
 		passed := t.Run(fmt.Sprint("round", p.number), r.play)
 		if c.record(r, passed); !passed {
-			t.Logf("to play it again: go test ./integration/chaos -v -run Chaos -args -seed %d -round %d", *seed, p.number)
+			t.Logf("to play it again: go test ./integration/chaos -v -run Chaos -args -seed %d -round %d -brief=%t", *seed, p.number, c.brief)
 			server().Crash(t) // it may have been left down
 			server().Start(t)
 		}
@@ -87,12 +105,14 @@ func (c *campaign) occupy(t *testing.T) {
 func (c *campaign) deal() *plan {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.landed+c.planned >= *quota || c.failed > 0 && !*keepGoing || c.failed >= 20 || *onlyRound > 0 && c.dealt > 0 {
+	if *quota > 0 && c.landed+c.planned >= *quota || c.failed > 0 && !*keepGoing || c.failed >= 20 || *onlyRound > 0 && c.dealt > 0 {
 		return nil
 	}
 	for range workloads {
-		c.dealt++
-		if p := draw(*seed, max(c.dealt, *onlyRound)); c.wanted.MatchString(p.work.name) {
+		if c.dealt++; *quota == 0 && c.dealt > len(workloads) {
+			break
+		}
+		if p := draw(*seed, max(c.dealt, *onlyRound), c.brief); c.wanted.MatchString(p.work.name) {
 			c.planned += len(p.blows)
 			return p
 		}
@@ -104,8 +124,13 @@ func (c *campaign) record(r *round, passed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.planned -= len(r.blows)
+	c.played[r.work.name]++
 	if !passed {
 		c.failed++
+		return
+	}
+	if r.replaced {
+		c.replaced++
 		return
 	}
 	for _, name := range r.landed {
@@ -129,6 +154,7 @@ func (c *campaign) table(took time.Duration) string {
 	}
 	section("faults that landed in a live run", c.faults)
 	section("runs that equal an undisturbed one", c.runs)
+	fmt.Fprintf(out, "runs not counted, as a later one replaced the result\t%5d\n", c.replaced)
 	fmt.Fprintf(out, "runs that failed a check\t%5d\nrepeats of the command\t%5d\nseconds\t%5.0f\n", c.failed, c.repeats, took.Seconds())
 	_ = out.Flush() // a Builder takes everything
 	return text.String()
@@ -136,11 +162,11 @@ func (c *campaign) table(took time.Duration) string {
 
 func TestTheSeedSettlesTheSchedule(t *testing.T) {
 	for number := 1; number <= 50; number++ {
-		first := draw(7, number).String()
-		if again := draw(7, number).String(); again != first {
+		first := draw(7, number, false).String()
+		if again := draw(7, number, false).String(); again != first {
 			t.Fatalf("one seed gave\n%s\nand then\n%s", first, again)
 		}
-		if draw(8, number).String() == first {
+		if draw(8, number, false).String() == first {
 			t.Fatalf("two seeds gave\n%s", first)
 		}
 	}

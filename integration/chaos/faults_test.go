@@ -23,8 +23,9 @@ type fault struct {
 // A scene is a round at the moment of a fault.
 type scene struct {
 	*round
-	name     string
+	blow     blow
 	trap     *rig.Trap
+	caught   []*actor // those of which the trap holds a live connection
 	dice     *rand.Rand
 	holdNext func()
 }
@@ -44,7 +45,7 @@ var storm = []*fault{
 	{name: "worker: frozen briefly", when: anyTime, strike: freeze(worker, 0), needs: distributed},
 	sleeper,
 	{
-		name: "worker: frozen in mid-COPY", when: inChunk(rig.MidCopy), strike: freeze(worker, pastLease),
+		name: "worker: frozen in mid-COPY", when: inChunk(rig.MidCopy), strike: freezeInCopy,
 		needs: func(p *plan) bool { return distributed(p) && p.work.copies },
 	},
 	{name: "worker: cut off past its lease", when: anyTime, strike: cutOff(worker), needs: distributed},
@@ -77,16 +78,43 @@ var finales = []*fault{
 }
 
 // hit records that the fault is striking now.
-func (s *scene) hit() {
+func (s *scene) hit() { s.hitAt(time.Now()) }
+
+func (s *scene) hitAt(at time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.strikes = append(s.strikes, strike{s.name, time.Now()})
+	s.strikes = append(s.strikes, strike{s.blow.name, at, s.blow.alone})
+}
+
+// hitIfLeaseLapses is for a process that has just been silenced. The function that it returns is to be called as
+// the silence ends, and records the strike if the process has lost a lease meanwhile.
+func (s *scene) hitIfLeaseLapses(a *actor) (settle func()) {
+	const running = `SELECT ARRAY(SELECT token FROM windrow.windrow_lease WHERE token = ANY($1) AND expires_at > clock_timestamp())`
+	at := time.Now()
+	var owned []string
+	s.after(time.Second, func() { // a release that was on its way has arrived by then
+		if tokens := a.door.Tokens(); len(tokens) > 0 {
+			owned = rig.Value[[]string](s.site, running, tokens)
+		}
+	})
+	return func() {
+		if len(owned) > 0 && len(rig.Value[[]string](s.site, running, owned)) < len(owned) {
+			s.hitAt(at)
+		}
+	}
+}
+
+// strikeOwner notes a strike that can cost a partition its owner, if the process is one that runs partitions.
+func (s *scene) strikeOwner(a *actor) {
+	if a.role == worker || s.embedded {
+		s.ownersStruck++
+	}
 }
 
 // victim prefers the process that the trap has caught. It returns nil if all of the role are frozen or leaving.
 func (s *scene) victim(role role) *actor {
 	able := slices.DeleteFunc(s.cast(role), func(a *actor) bool { return a.frozen || a.signalled })
-	if i := slices.IndexFunc(able, func(a *actor) bool { return a.door == s.trap.Caught() }); i >= 0 {
+	if i := slices.IndexFunc(able, func(a *actor) bool { return slices.Contains(s.caught, a) }); i >= 0 {
 		return able[i]
 	}
 	if len(able) == 0 {
@@ -101,7 +129,6 @@ func (s *scene) signal(role role, signal syscall.Signal) *actor {
 	if a == nil || !a.TrySignal(signal) {
 		return nil
 	}
-	s.hit()
 	s.note("%.14s: %s", a, signal)
 	return a
 }
@@ -112,7 +139,10 @@ func end(role role, signal syscall.Signal) func(*scene) {
 		if a == nil {
 			return
 		}
-		a.signalled = true
+		s.hit()
+		if a.signalled, a.killed = true, signal == syscall.SIGKILL; a.killed {
+			s.strikeOwner(a)
+		}
 		s.stopped = s.stopped || role == manager && signal == syscall.SIGTERM
 		if signal == syscall.SIGKILL && s.dice.IntN(2) == 0 { // what it had sent may or may not arrive
 			s.trap.Cut()
@@ -124,28 +154,53 @@ const pastLease = repo.LeaseTime + time.Second
 
 func freeze(role role, atLeast time.Duration) func(*scene) {
 	return func(s *scene) {
-		a := s.signal(role, syscall.SIGSTOP)
-		if a == nil {
-			return
+		switch a := s.signal(role, syscall.SIGSTOP); {
+		case a == nil:
+		case atLeast == 0:
+			s.hit()
+			s.thawAfter(0, a, func() {})
+		default:
+			if role == manager && len(s.cast(manager)) < mostManagers {
+				s.start(manager)
+			}
+			s.strikeOwner(a)
+			s.thawAfter(atLeast, a, s.hitIfLeaseLapses(a))
 		}
-		if a.frozen = true; role == manager && atLeast > 0 && len(s.cast(manager)) < mostManagers {
-			s.start(manager)
-		}
-		s.after(atLeast+upTo(s.dice, 1500*time.Millisecond), func() {
-			// At worst it works on before a heartbeat tells it what it has lost, and only the fence is in its way.
-			s.after(500*time.Millisecond, a.door.Hold(rig.BeforeStatement, rig.Heartbeat, 0).Release)
-			a.TrySignal(syscall.SIGCONT)
-			a.frozen = false
-		})
 	}
+}
+
+// freezeInCopy counts only if the worker is one whose COPY is held.
+func freezeInCopy(s *scene) {
+	if a := s.signal(worker, syscall.SIGSTOP); a != nil {
+		if slices.Contains(s.caught, a) {
+			s.hit()
+		}
+		s.strikeOwner(a)
+		s.thawAfter(pastLease, a, func() {})
+	}
+}
+
+func (s *scene) thawAfter(atLeast time.Duration, a *actor, first func()) {
+	a.frozen = true
+	s.after(atLeast+upTo(s.dice, 1500*time.Millisecond), func() {
+		first()
+		// At worst it works on before a heartbeat tells it what it has lost, and only the fence is in its way.
+		s.after(500*time.Millisecond, a.door.Hold(rig.BeforeStatement, rig.Heartbeat, 0).Release)
+		a.TrySignal(syscall.SIGCONT)
+		a.frozen = false
+	})
 }
 
 // cutOff delays all that a process says to the database.
 func cutOff(role role) func(*scene) {
 	return func(s *scene) {
 		if a := s.victim(role); a != nil {
-			s.hit()
-			s.after(pastLease+upTo(s.dice, time.Second), a.door.Hold(rig.BeforeStatement, anything, 0).Release)
+			s.strikeOwner(a)
+			silence, settle := a.door.Hold(rig.BeforeStatement, anything, 0), s.hitIfLeaseLapses(a)
+			s.after(pastLease+upTo(s.dice, time.Second), func() {
+				settle()
+				silence.Release()
+			})
 		}
 	}
 }
@@ -159,14 +214,19 @@ func twin(s *scene) {
 	}
 }
 
+// stop counts only if it met a live run. Otherwise it must be refused for coming too late.
 func stop(s *scene) {
 	id := rig.Value[string](s.site, `SELECT max(id)::text FROM windrow.windrow_execution`)
 	s.stopped = true
-	s.hit()
-	command := s.site.Manager("stop", id)
+	at, command := time.Now(), s.site.Manager("stop", id)
 	time.Sleep(upTo(s.dice, 150*time.Millisecond)) // about as long as the command takes to get there
 	s.trap.Release()
 	s.until("the stop command has ended", func() bool { return !command.Running() })
+	if command.Wait() == 0 {
+		s.hitAt(at)
+	} else {
+		command.Exits(exitRefused).Says("run "+id, ": it is ")
+	}
 }
 
 func restartPostgres(s *scene) {
@@ -239,5 +299,6 @@ func cut(s *scene) {
 
 func blackHole(s *scene) {
 	s.hit()
+	s.ownersStruck++
 	s.trap.BlackHole()
 }

@@ -68,7 +68,7 @@ func upTo(dice *rand.Rand, most time.Duration) time.Duration {
 }
 
 // draw plans a round: perhaps a setback, then a storm, then a fault at the very end.
-func draw(seed uint64, number int) *plan {
+func draw(seed uint64, number int, brief bool) *plan {
 	dice := rand.New(rand.NewPCG(seed, uint64(number)))
 	p := &plan{
 		number: number, work: workloads[(number-1)%len(workloads)], embedded: dice.IntN(5) == 0,
@@ -81,7 +81,11 @@ func draw(seed uint64, number int) *plan {
 	if dice.IntN(3) > 0 {
 		add(setbacks)
 	}
-	for range 8 + dice.IntN(9) {
+	length := 8 + dice.IntN(9)
+	if brief {
+		length /= 4
+	}
+	for range length {
 		add(storm)
 	}
 	// Earlier in the storm, some later fault tends to cut its connections before it can try the fence.

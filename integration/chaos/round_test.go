@@ -29,12 +29,16 @@ type round struct {
 	began   time.Time
 	stopped bool // a stop has been asked for
 
+	ownersStruck int // strikes that can cost a partition its owner
+	freshStarts  int // times that the manual says the command starts from the beginning
+
 	mu      sync.Mutex
 	diary   []string
 	strikes []strike
 
-	landed  []string // the names of the faults that struck a live run
-	repeats int
+	landed   []string // the names of the faults that struck a live run
+	repeats  int
+	replaced bool // a late command ran the job anew, so what the faults did to the output is unknown
 }
 
 type appointment struct {
@@ -43,8 +47,9 @@ type appointment struct {
 }
 
 type strike struct {
-	name string
-	at   time.Time
+	name    string
+	at      time.Time
+	setback bool
 }
 
 func (r *round) play(t *testing.T) {
@@ -99,8 +104,12 @@ func (r *round) weather() {
 	r.start(manager)
 	for i, b := range r.blows {
 		trap := next
-		r.until("the moment of "+b.String(), func() bool { return trap.Caught() != nil || len(r.cast(manager)) == 0 })
-		if trap.Caught() == nil {
+		var caught []*actor
+		r.until("the moment of "+b.String(), func() bool {
+			caught = r.holding(trap)
+			return len(caught) > 0 || len(r.cast(manager)) == 0
+		})
+		if len(caught) == 0 {
 			trap.Release()
 			return
 		}
@@ -114,7 +123,7 @@ func (r *round) weather() {
 			time.Sleep(b.lag)
 		}
 		r.note("%s", b)
-		b.strike(&scene{round: r, name: b.name, trap: trap, dice: rand.New(rand.NewPCG(b.dice, 0)), holdNext: holdNext})
+		b.strike(&scene{round: r, blow: b, trap: trap, caught: caught, dice: rand.New(rand.NewPCG(b.dice, 0)), holdNext: holdNext})
 		holdNext()
 		trap.Release()
 	}
@@ -126,6 +135,7 @@ func (r *round) until(what string, done func() bool) {
 		for i := 0; i < len(r.agenda); i++ {
 			if due := r.agenda[i]; time.Now().After(due.at) {
 				r.agenda = slices.Delete(r.agenda, i, i+1)
+				i--
 				due.do()
 			}
 		}
@@ -174,17 +184,31 @@ func (r *round) check(want *result) {
 	})
 }
 
-// count keeps the strikes that fell, by the database's own record, between the start and the end of a run.
+// count keeps the strikes that fell, by the database's own record, within a run of the instance whose result was
+// compared. A setback may have ended an earlier one, and has checks of its own. Nothing else may have started over.
 func (r *round) count() {
+	compared := rig.Value[int64](r.site, `SELECT min(instance_id) FROM windrow.windrow_execution WHERE status = 'COMPLETED'`)
+	instances := rig.Value[[]int64](r.site, `SELECT ARRAY(SELECT id FROM windrow.windrow_instance ORDER BY id)`)
+	earlier := slices.Index(instances, compared)
+	if earlier != r.freshStarts {
+		r.t.Errorf("STARTED OVER: %d instances came before the one that completed, want %d", earlier, r.freshStarts)
+	}
+	if r.replaced = earlier < len(instances)-1; r.replaced {
+		if r.work.once {
+			r.t.Errorf("%s: a job that is not repeatable ran anew", wrongResult)
+		}
+		r.t.Logf("%s: a later instance replaced the result, so no fault counts", r.work.name)
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	times := make([]time.Time, len(r.strikes))
+	times, setback := make([]time.Time, len(r.strikes)), make([]bool, len(r.strikes))
 	for i, s := range r.strikes {
-		times[i] = s.at
+		times[i], setback[i] = s.at, s.setback
 	}
 	for i, live := range rig.Value[[]bool](r.site, `SELECT ARRAY(
-		SELECT EXISTS (SELECT FROM windrow.windrow_execution WHERE at BETWEEN started_at AND ended_at)
-		FROM unnest($1::timestamptz[]) WITH ORDINALITY AS strike(at, n) ORDER BY n)`, times) {
+		SELECT EXISTS (SELECT FROM windrow.windrow_execution WHERE at BETWEEN started_at AND ended_at AND (instance_id = $3 OR setback))
+		FROM unnest($1::timestamptz[], $2::boolean[]) WITH ORDINALITY AS strike(at, setback, n) ORDER BY n)`, times, setback, compared) {
 		if live {
 			r.landed = append(r.landed, r.strikes[i].name)
 		}

@@ -14,6 +14,8 @@ import (
 
 func readsFile(p *plan) bool { return p.work.input != nil }
 
+func appends(p *plan) bool { return !p.work.staged }
+
 // setbacks are the faults that a command cannot outlast. Each must end in a clear failure with
 // nothing lost; once its cause is mended, the round goes on into its storm.
 var setbacks = []*fault{
@@ -21,10 +23,15 @@ var setbacks = []*fault{
 	{name: "input: changed", when: afterCommit, strike: spoilInput(changeInput), alone: true, needs: readsFile},
 	{name: "input: truncated", when: afterCommit, strike: spoilInput(truncateInput), alone: true, needs: readsFile},
 	{name: "input: removed", when: afterCommit, strike: spoilInput(removeInput), alone: true, needs: readsFile},
-	{name: "target: dropped between attempts", when: afterCommit, strike: spoilTarget("DROP"), alone: true},
+	{name: "target: dropped between attempts", when: afterCommit, strike: spoilTarget("DROP"), alone: true, needs: appends},
+	{name: "target: truncated between attempts", when: afterCommit, strike: spoilTarget("TRUNCATE"), alone: true, needs: appends},
 	{
-		name: "target: truncated between attempts", when: afterCommit, strike: spoilTarget("TRUNCATE"), alone: true,
-		needs: func(p *plan) bool { return p.work.tables != nil },
+		name: "staging: dropped between attempts", when: afterCommit, strike: spoilStaging("DROP"), alone: true,
+		needs: func(p *plan) bool { return p.work.staged },
+	},
+	{
+		name: "staging: truncated between attempts", when: afterCommit, strike: spoilStaging("TRUNCATE"), alone: true,
+		needs: func(p *plan) bool { return p.work.staged && p.work.tables != nil },
 	},
 	fullDisk, fullDisk, fullDisk, // as it suits few rounds
 }
@@ -67,17 +74,38 @@ func (s *scene) repeat() {
 	s.start(manager)
 }
 
-// spoilInput puts the file back as it was once the run has failed. Had any chunk read the spoilt one, the result would differ.
+// startAgain expects the same command to write nothing and to ask for --again. It then takes that advice.
+func (s *scene) startAgain(exit int, cause string) {
+	before := s.published()
+	s.repeats++
+	refused := s.site.Manager(s.command()...)
+	refused.Wait()
+	s.compareOutput(s.published(), before)
+	refused.Exits(exit).Says(cause, "--again")
+	s.site.Exec("DROP TABLE " + strings.Join(s.work.tables, ", ") + "; " + s.work.setup)
+	// Only this one command may say --again, so no fault strikes until it has its run.
+	chunks := s.proxy.Hold(rig.BeforeStatement, rig.Chunk, 0)
+	s.repeats++
+	s.freshStarts++
+	s.start(manager, "--again").Await(": started")
+	s.holdNext()
+	chunks.Release()
+}
+
+// spoilInput writes the file anew once the run has failed. That is another version of it, so the
+// command starts afresh, unless it has left rows in the user's tables.
 func spoilInput(spoil func(path string, content []byte) error) func(*scene) {
 	return func(s *scene) {
 		path, content := filepath.Join(s.site.Dir, inputName), s.work.input(s.t, *seed)
-		original, err := os.Stat(path)
-		rig.Must(s.t, err)
 		s.hit()
 		rig.Must(s.t, spoil(path, content))
 		s.fails(path)
 		s.site.Write(inputName, content)
-		rig.Must(s.t, os.Chtimes(path, original.ModTime(), original.ModTime()))
+		if appends(s.plan) {
+			s.startAgain(exitRefused, "remove those rows")
+			return
+		}
+		s.freshStarts++
 		s.repeat()
 	}
 }
@@ -98,42 +126,38 @@ func truncateInput(path string, content []byte) error {
 }
 func removeInput(path string, _ []byte) error { return os.Remove(path) }
 
-// spoilTarget stops the run, and drops or truncates what it has written to.
+// interrupt stops the one command between two attempts.
+func (s *scene) interrupt() {
+	command := s.cast(manager)[0]
+	s.hit()
+	command.Signal(syscall.SIGTERM)
+	s.site.Await(`SELECT status = 'STOPPING' FROM windrow.windrow_execution`)
+	s.trap.Release()
+	s.dismiss(command)
+	command.Exits(exitStopped)
+}
+
+// spoilTarget drops or truncates the tables that a stopped run has appended to.
 func spoilTarget(verb string) func(*scene) {
 	return func(s *scene) {
-		command := s.cast(manager)[0]
-		s.hit()
-		command.Signal(syscall.SIGTERM)
-		s.site.Await(`SELECT status = 'STOPPING' FROM windrow.windrow_execution`)
-		s.trap.Release()
-		s.dismiss(command)
-		command.Exits(exitStopped)
-		if s.work.staged { // the same command starts over
-			if s.work.tables == nil {
-				rig.Must(s.t, os.RemoveAll(filepath.Join(s.site.Dir, "out")))
-			} else {
-				s.site.Exec(verb + " TABLE " + strings.Join(rig.Value[[]string](s.site, `SELECT ARRAY(`+rig.StagingTables+`)`), ", "))
-			}
-			s.repeat()
-			return
-		}
-		tables := strings.Join(s.work.tables, ", ")
-		if s.site.Exec(verb + " TABLE " + tables); verb == "DROP" {
+		s.interrupt()
+		if s.site.Exec(verb + " TABLE " + strings.Join(s.work.tables, ", ")); verb == "DROP" {
 			s.site.Exec(s.work.setup)
 		}
-		s.repeats++
-		if refused := s.site.Manager(s.command()...); refused.Wait() == 0 {
-			s.t.Fatalf("%s: the run went on from its checkpoint after %s TABLE", wrongResult, verb)
+		s.startAgain(exitFailed, "truncated")
+	}
+}
+
+// spoilStaging drops or truncates what a stopped run has staged. The same instance then does its steps again.
+func spoilStaging(verb string) func(*scene) {
+	return func(s *scene) {
+		s.interrupt()
+		if s.work.tables == nil {
+			rig.Must(s.t, os.RemoveAll(filepath.Join(s.site.Dir, "out")))
 		} else {
-			refused.Says("truncated", "--again")
+			s.site.Exec(verb + " TABLE " + strings.Join(rig.Value[[]string](s.site, `SELECT ARRAY(`+rig.StagingTables+`)`), ", "))
 		}
-		s.site.Exec("DROP TABLE " + tables + "; " + s.work.setup)
-		// Only this one command may say --again, so no fault strikes until it has its run.
-		chunks := s.proxy.Hold(rig.BeforeStatement, rig.Chunk, 0)
-		s.repeats++
-		s.start(manager, "--again").Await(": started")
-		s.holdNext()
-		chunks.Release()
+		s.repeat()
 	}
 }
 

@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -26,8 +28,9 @@ type Proxy struct {
 	willing context.Context // ends with Refuse
 	refuse  context.CancelFunc
 
-	mu    sync.Mutex
-	traps []*Trap
+	mu     sync.Mutex
+	traps  []*Trap
+	tokens map[string]bool
 }
 
 // NewProxy starts a proxy for the server at target, which lasts until the test ends.
@@ -44,6 +47,7 @@ func (p *Proxy) Door() *Proxy {
 }
 
 func (p *Proxy) open() *Proxy {
+	p.tokens = map[string]bool{}
 	p.willing, p.refuse = context.WithCancel(p.t.Context())
 	p.Address = listen(p.t, p.target, p.serve)
 	return p
@@ -51,6 +55,23 @@ func (p *Proxy) open() *Proxy {
 
 // Refuse closes every connection, and from now on each new one.
 func (p *Proxy) Refuse() { p.refuse() }
+
+// Tokens returns those of the leases under which transactions have begun through p.
+func (p *Proxy) Tokens() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.tokens))
+}
+
+var underToken = regexp.MustCompile(`SET LOCAL application_name = '[^']*:([A-Z2-7]+)'`)
+
+func (p *Proxy) noteToken(sql string) {
+	if match := underToken.FindStringSubmatch(sql); match != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.tokens[match[1]] = true
+	}
+}
 
 // listen accepts connections on loopback until the test ends, and pairs each with one to target.
 // Both are closed when serve returns or calls hangUp.
@@ -109,12 +130,13 @@ func (p *Proxy) serve(ctx context.Context, hangUp func(), client, server net.Con
 		return
 	}
 	s := &session{proxy: p, prepared: map[string]string{}}
+	connection := Held{Door: p, Port: server.LocalAddr().(*net.TCPAddr).Port, HangUp: hangUp, open: ctx} //nolint:errcheck // it was dialled as one
 	var replies sync.WaitGroup
 	replies.Go(func() {
-		_ = p.relay(ctx, server, client, s.fromServer) // it ends when either side hangs up
+		_ = connection.relay(server, client, s.fromServer) // it ends when either side hangs up
 		hangUp()
 	})
-	if err := p.relay(ctx, client, server, s.fromClient); errors.Is(err, errCut) {
+	if err := connection.relay(client, server, s.fromClient); errors.Is(err, errCut) {
 		hangUp()
 	} else {
 		_ = server.(*net.TCPConn).CloseWrite() //nolint:errcheck // it was dialled as one
@@ -125,7 +147,7 @@ func (p *Proxy) serve(ctx context.Context, hangUp func(), client, server net.Con
 var errCut = errors.New("cut by a trap")
 
 // relay copies messages. inspect may name a trap, and how much of the message goes before it.
-func (p *Proxy) relay(ctx context.Context, from io.Reader, to io.Writer, inspect func(message []byte) (*Trap, int)) error {
+func (h Held) relay(from io.Reader, to io.Writer, inspect func(message []byte) (*Trap, int)) error {
 	in, out := bufio.NewReaderSize(from, 64<<10), bufio.NewWriterSize(to, 64<<10)
 	defer out.Flush()
 	for {
@@ -137,10 +159,10 @@ func (p *Proxy) relay(ctx context.Context, from io.Reader, to io.Writer, inspect
 			if _, err := out.Write(message[:before]); err != nil || out.Flush() != nil {
 				return io.ErrClosedPipe
 			}
-			trap.spring(p)
+			trap.spring(h)
 			select {
 			case <-trap.opened:
-			case <-ctx.Done():
+			case <-h.open.Done():
 				return errCut
 			}
 			if message = message[before:]; trap.cut {
@@ -192,6 +214,7 @@ func (s *session) fromClient(message []byte) (*Trap, int) {
 	if sql == "" {
 		return nil, 0
 	}
+	s.proxy.noteToken(sql)
 	s.statements, s.copying = append(s.statements, sql), false
 	if commitStatement.MatchString(sql) {
 		return s.proxy.trapFor(BeforeCommit, s.statements), 0

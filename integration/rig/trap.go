@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"sync"
@@ -33,10 +34,10 @@ type Trap struct {
 	proxy     *Proxy
 	point     Point
 	statement *regexp.Regexp
-	pass      int // guarded by proxy.mu
+	pass      int    // guarded by proxy.mu
+	held      []Held // guarded by proxy.mu
 
 	once   sync.Once
-	door   *Proxy // settled before sprung is closed
 	sprung chan struct{}
 	opened chan struct{}
 	cut    bool // settled before opened is closed
@@ -55,25 +56,31 @@ func (p *Proxy) Hold(point Point, pattern string, pass int) *Trap {
 	return trap
 }
 
-func (t *Trap) spring(door *Proxy) {
-	t.once.Do(func() {
-		t.door = door
-		close(t.sprung)
-	})
+// Held is a connection in a trap. Either end may have died since it was caught.
+type Held struct {
+	// Door is the proxy or door through which it came.
+	Door *Proxy
+	// Port is its client_port in pg_stat_activity.
+	Port int
+	// HangUp closes it.
+	HangUp func()
+
+	open context.Context
 }
 
-// Caught returns the proxy or door in which the first transaction was held, or nil if none has been.
-func (t *Trap) Caught() *Proxy {
-	select {
-	case <-t.sprung:
-		return t.door
-	default:
-		return nil
-	}
+func (t *Trap) spring(connection Held) {
+	t.proxy.mu.Lock()
+	defer t.proxy.mu.Unlock()
+	t.held = append(t.held, connection)
+	t.once.Do(func() { close(t.sprung) })
 }
 
-// Sprung is closed once a transaction is held.
-func (t *Trap) Sprung() <-chan struct{} { return t.sprung }
+// Held returns the connections that the trap has caught and the proxy has not closed, oldest first.
+func (t *Trap) Held() []Held {
+	t.proxy.mu.Lock()
+	defer t.proxy.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(t.held), func(h Held) bool { return h.open.Err() != nil })
+}
 
 // Await waits until a transaction is held. It fails the test if run ends first.
 func (t *Trap) Await(run *Process) {
