@@ -12,6 +12,7 @@ import (
 	"github.com/windrow-batch/windrow"
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/pkg/pg"
 	"github.com/windrow-batch/windrow/pkg/step"
 	"github.com/windrow-batch/windrow/pkg/windrowtest"
 )
@@ -178,5 +179,23 @@ func TestPasswordInAnErrorIsNotStored(t *testing.T) {
 	}))
 	if report := run(t, windrowtest.Database(t), j, none{}, windrow.Failed); strings.Contains(report.Error, "hunter2") || !strings.Contains(report.Error, "@db/x") {
 		t.Errorf("error %q", report.Error)
+	}
+}
+
+func TestNoBranchGoesOnOnceAnothersTableIsTruncated(t *testing.T) {
+	t.Parallel()
+	db, tr := numbersDatabase(t), failing(map[string]int{"numbers 1": 1, "others 0": 1})
+	windrowtest.Exec(t, db, `CREATE TABLE others (n bigint)`)
+	branch := func(table string) step.Step[none] {
+		return step.Chunk(table, func(none) step.Pipeline {
+			visit := func(_ context.Context, n int64) (int64, error) { return n, tr.visit(fmt.Sprint(table, " ", n)) }
+			return step.Pipe(counter(partition.Span{End: 3}), visit, pg.Copy(table, func(n int64, row *pg.Row) { row.Int64("n", n) }))
+		})
+	}
+	j := job.New("j", job.Parallel(branch("numbers"), branch("others")))
+	run(t, db, j, none{}, windrow.Failed, windrow.ChunkSize(1))
+	windrowtest.Exec(t, db, `TRUNCATE numbers`)
+	if report := run(t, db, j, none{}, windrow.Failed); report.Step("others").Written != 0 || !strings.Contains(report.Error, "truncated") {
+		t.Errorf("report = %+v", report)
 	}
 }

@@ -45,6 +45,8 @@ type Records interface {
 	Results(ctx context.Context, name string) ([]JSON, error)
 	// Note returns what SetNote stored under key, or "".
 	Note(ctx context.Context, key string) (string, error)
+	// OpenNotes returns, by key, the notes STEP/PREFIX... of the steps that are not complete.
+	OpenNotes(ctx context.Context, prefix string) (map[string]string, error)
 	// SetNote stores value with tx, unless key already has one.
 	SetNote(ctx context.Context, tx pgx.Tx, key, value string) error
 }

@@ -24,7 +24,8 @@ type target struct {
 	selfReferring bool // it has a foreign key to itself
 }
 
-// Open refuses a table that is not the one to which the step has committed rows.
+// Open refuses if a table is no longer the one to which an unfinished step has committed
+// rows. That goes for the other steps too: the run must start over, which would double ours.
 func (t *target) Open(ctx context.Context, env *step.Env, _ step.None) (err error) {
 	t.env = env
 	if t.relation, err = find(ctx, env, env.DB, t.table); err != nil {
@@ -33,16 +34,28 @@ func (t *target) Open(ctx context.Context, env *step.Env, _ step.None) (err erro
 	if _, t.pinned = env.Engine.Staged(flow.StageTable, t.table); t.pinned {
 		return nil // the manager watches over staging tables
 	}
-	mark, err := env.Engine.Note(ctx, t.noteKey())
-	// A partition may have been added since, but none may have gone.
-	files := strings.Fields(t.mark)
-	gone := func(file string) bool { return !slices.Contains(files, file) }
-	if t.pinned = mark != ""; slices.ContainsFunc(strings.Fields(mark), gone) {
-		return step.Hint(fmt.Errorf("table %s was dropped, truncated or rewritten after this run wrote to it, so the run cannot go on from its checkpoint", t.name),
-			"run the same command with --again to start from the beginning")
+	pins, err := env.Engine.OpenNotes(ctx, pinPrefix)
+	for key, mark := range pins {
+		now := t.relation
+		if key == t.noteKey() {
+			t.pinned = true
+		} else {
+			_, table, _ := strings.Cut(key, "/"+pinPrefix)
+			if now, err = lookUp(ctx, env.DB, table); err != nil {
+				return err
+			}
+		}
+		// A partition may have been added since, but none may have gone.
+		files := strings.Fields(now.mark)
+		if slices.ContainsFunc(strings.Fields(mark), func(file string) bool { return !slices.Contains(files, file) }) {
+			return step.Hint(fmt.Errorf("table %s was dropped, truncated or rewritten after this run wrote to it, so the run cannot go on from its checkpoint", now.name),
+				"remove any rows that are left of this run, in every table that it writes; then run the same command with --again")
+		}
 	}
 	return err
 }
+
+const pinPrefix = "table "
 
 // inspect learns how the table must be written, and gives columns their types.
 func (t *target) inspect(ctx context.Context, tx pgx.Tx, columns []column) error {
@@ -91,6 +104,6 @@ func (t *target) pin(ctx context.Context, tx pgx.Tx) error {
 	return err
 }
 
-func (t *target) noteKey() string       { return t.env.Step + "/" + t.table }
+func (t *target) noteKey() string       { return t.env.Step + "/" + pinPrefix + t.table }
 func (t *target) Checkpoint() step.None { return step.None{} }
 func (t *target) Close() error          { return nil }

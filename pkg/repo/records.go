@@ -56,6 +56,18 @@ func (r Records) Note(ctx context.Context, key string) (string, error) {
 	return values[0], nil
 }
 
+// OpenNotes returns, by key, the notes STEP/PREFIX... of the steps that are not complete.
+func (r Records) OpenNotes(ctx context.Context, prefix string) (map[string]string, error) {
+	notes, err := query(ctx, r.store, r.store.pool, pgx.RowTo[map[string]string], `
+		SELECT json_object_agg(key, value) FROM wr.note JOIN wr.step s USING (instance_id)
+		WHERE instance_id = $1 AND starts_with(key, s.name || '/' || $2) AND NOT EXISTS (
+			SELECT FROM wr.step_execution WHERE execution_id = s.execution_id AND name = s.name AND status = 'COMPLETED')`, r.instance, prefix)
+	if err != nil {
+		return nil, err
+	}
+	return notes[0], nil
+}
+
 // SetNote stores value with tx, unless key already has one.
 func (r Records) SetNote(ctx context.Context, tx pgx.Tx, key, value string) error {
 	_, err := r.AddNote(ctx, tx, key, value)

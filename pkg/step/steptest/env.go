@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -95,4 +96,13 @@ func (r *records) setCounts(name string, counts flow.Counts) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.counts[name] = counts
+}
+
+// OpenNotes takes every step as unfinished, since only one is ever run.
+func (r *records) OpenNotes(_ context.Context, prefix string) (map[string]string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	notes := maps.Clone(r.notes)
+	maps.DeleteFunc(notes, func(key, _ string) bool { return !strings.Contains(key, "/"+prefix) })
+	return notes, nil
 }
