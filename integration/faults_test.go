@@ -30,13 +30,13 @@ func newOrdeal(t *testing.T, s rig.Site) *ordeal {
 }
 
 // run is the one command that a user types, however often.
-func (o *ordeal) run() *rig.Process {
-	return runArxiv(o.proxied, o.path, "--partitions=3", "--chunk-size=10")
+func (o *ordeal) run(more ...string) *rig.Process {
+	return runArxiv(o.proxied, o.path, append([]string{"--partitions=3", "--chunk-size=10"}, more...)...)
 }
 
 // holdIn lets a step get under way, and holds it there.
 func (o *ordeal) holdIn(chunk string, point rig.Point) *rig.Trap {
-	return o.proxy.Hold(point, chunk, 7)
+	return o.proxy.Hold(point, chunk, 2)
 }
 
 // awaitMidRun proves that the fault to come lands in mid-run: a transaction is held,

@@ -98,7 +98,7 @@ func (r *round) weather() {
 		if i == len(r.blows) {
 			return nil
 		}
-		return r.proxy.Hold(r.blows[i].point, r.blows[i].pattern, r.blows[i].pass)
+		return r.proxy.HoldAfterTotal(r.blows[i].point, r.blows[i].pattern, r.blows[i].pass)
 	}
 	next := hold(0)
 	r.start(manager)

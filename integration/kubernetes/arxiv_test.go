@@ -56,7 +56,7 @@ func (tr *trial) run(more ...string) *rig.Process {
 
 // runHalfway returns once both workers own a partition and are held, with rows committed.
 func (tr *trial) runHalfway() (*rig.Process, *rig.Trap) {
-	trap, run := tr.proxy.Hold(rig.MidCopy, rawChunk, 5), tr.run()
+	trap, run := tr.proxy.Hold(rig.MidCopy, rawChunk, 2), tr.run()
 	trap.Await(run)
 	tr.site.Await(`SELECT count(*) = $1 AND sum(written) > 0 FROM windrow.windrow_partition WHERE status = 'STARTED'`, maxWorkers)
 	return run, trap

@@ -156,7 +156,7 @@ func held(t *testing.T) (s rig.Site, want rig.Arxiv, start func() *rig.Process, 
 	want.Content = rig.Snapshot(t, 3, 400)
 	path := s.Write("snapshot.jsonl", want.Content)
 	proxied, proxy := s.Proxied()
-	trap := proxy.Hold(rig.BeforeCommit, `COPY .*text_json`, 5)
+	trap := proxy.Hold(rig.BeforeCommit, `COPY .*text_json`, 2)
 	start = func() *rig.Process {
 		return launch(proxied, "run", "arxiv", "file="+path, "--partitions=3", "--chunk-size=10", "--max-workers=1")
 	}

@@ -134,7 +134,7 @@ func TestS3Access(t *testing.T) {
 func TestArxivFromS3WithAWorkerKilled(t *testing.T) {
 	objects, s, want := newStore(t), rig.Distributed(t), rig.Arxiv{Content: rig.Snapshot(t, 1, 1000)}
 	proxied, proxy := s.Proxied()
-	trap, restore := proxy.Hold(rig.MidCopy, rawChunk, 7), setenv(t, objects.env)
+	trap, restore := proxy.Hold(rig.MidCopy, rawChunk, 2), setenv(t, objects.env)
 	victim, run := proxied.Worker(), runArxiv(s, objects.put("snapshot.json", want.Content))
 	awaitMidRun(s, trap, run)
 	victim.Kill()
@@ -163,7 +163,7 @@ func TestObjectReplacedInMidRun(t *testing.T) {
 	objects, s, content := newStore(t), rig.New(t), rig.Snapshot(t, 3, 400)
 	defer setenv(t, objects.env)()
 	proxied, proxy := s.Proxied()
-	location, trap := objects.put("snapshot.json", content), proxy.Hold(rig.MidCopy, rawChunk, 4)
+	location, trap := objects.put("snapshot.json", content), proxy.Hold(rig.MidCopy, rawChunk, 2)
 	run := runArxiv(proxied, location)
 	awaitMidRun(s, trap, run)
 	edited := bytes.Replace(content, []byte(" the "), []byte(" THE "), 1)

@@ -77,7 +77,7 @@ func TestPoolerWithAWorkerLost(t *testing.T) {
 			s, want := rig.Distributed(t), rig.Arxiv{Content: rig.Snapshot(t, 8, 400)}
 			behind := pooled(t, s, c.size)
 			proxied, proxy := behind.Proxied()
-			trap, victim := proxy.Hold(rig.MidCopy, rawChunk, 4), proxied.Worker(fmt.Sprint("--slots=", c.slots))
+			trap, victim := proxy.Hold(rig.MidCopy, rawChunk, 2), proxied.Worker(fmt.Sprint("--slots=", c.slots))
 			run := runArxiv(behind, s.Write("snapshot.json", want.Content))
 			awaitMidRun(s, trap, run)
 			if victim.Signal(c.signal); c.signal == syscall.SIGKILL {

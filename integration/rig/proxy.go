@@ -65,11 +65,19 @@ func (p *Proxy) Tokens() []string {
 
 var underToken = regexp.MustCompile(`SET LOCAL application_name = '[^']*:([A-Z2-7]+)'`)
 
-func (p *Proxy) noteToken(sql string) {
+// tokenIn returns the token of the lease under which a statement begins a transaction, or "".
+func tokenIn(sql string) string {
 	if match := underToken.FindStringSubmatch(sql); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+func (p *Proxy) noteToken(sql string) {
+	if token := tokenIn(sql); token != "" {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.tokens[match[1]] = true
+		p.tokens[token] = true
 	}
 }
 
@@ -130,13 +138,14 @@ func (p *Proxy) serve(ctx context.Context, hangUp func(), client, server net.Con
 		return
 	}
 	s := &session{proxy: p, prepared: map[string]string{}}
-	connection := Held{Door: p, Port: server.LocalAddr().(*net.TCPAddr).Port, HangUp: hangUp, open: ctx} //nolint:errcheck // it was dialled as one
+	port := server.LocalAddr().(*net.TCPAddr).Port //nolint:errcheck // it was dialled as one
+	connection := Held{Door: p, Port: port, HangUp: hangUp, open: ctx, client: newOutlet(client)}
 	var replies sync.WaitGroup
 	replies.Go(func() {
-		_ = connection.relay(server, client, s.fromServer) // it ends when either side hangs up
+		_ = connection.relay(server, connection.client, s.fromServer) // it ends when either side hangs up
 		hangUp()
 	})
-	if err := connection.relay(client, server, s.fromClient); errors.Is(err, errCut) {
+	if err := connection.relay(client, newOutlet(server), s.fromClient); errors.Is(err, errCut) {
 		hangUp()
 	} else {
 		_ = server.(*net.TCPConn).CloseWrite() //nolint:errcheck // it was dialled as one
@@ -146,33 +155,40 @@ func (p *Proxy) serve(ctx context.Context, hangUp func(), client, server net.Con
 
 var errCut = errors.New("cut by a trap")
 
+// An outlet is one end of a connection, to which several goroutines may send whole messages.
+type outlet struct {
+	mu  sync.Mutex
+	out *bufio.Writer
+}
+
+func newOutlet(to io.Writer) *outlet { return &outlet{out: bufio.NewWriterSize(to, 64<<10)} }
+
+func (o *outlet) send(message []byte, flush bool) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, err := o.out.Write(message)
+	if err == nil && flush {
+		err = o.out.Flush()
+	}
+	return err
+}
+
 // relay copies messages. inspect may name a trap, and how much of the message goes before it.
-func (h Held) relay(from io.Reader, to io.Writer, inspect func(message []byte) (*Trap, int)) error {
-	in, out := bufio.NewReaderSize(from, 64<<10), bufio.NewWriterSize(to, 64<<10)
-	defer out.Flush()
-	for {
+func (h Held) relay(from io.Reader, to *outlet, inspect func(message []byte) (*Trap, int)) error {
+	for in := bufio.NewReaderSize(from, 64<<10); ; {
 		message, err := readMessage(in, 1)
 		if err != nil {
-			return err
+			return errors.Join(err, to.send(nil, true))
 		}
 		if trap, before := inspect(message); trap != nil {
-			if _, err := out.Write(message[:before]); err != nil || out.Flush() != nil {
-				return io.ErrClosedPipe
+			if err := to.send(message[:before], true); err != nil {
+				return err
 			}
-			trap.spring(h)
-			select {
-			case <-trap.opened:
-			case <-h.open.Done():
-				return errCut
-			}
-			if message = message[before:]; trap.cut {
+			if message = message[before:]; !trap.detain(h) {
 				return errCut
 			}
 		}
-		if _, err = out.Write(message); err == nil && in.Buffered() == 0 {
-			err = out.Flush()
-		}
-		if err != nil {
+		if err := to.send(message, in.Buffered() == 0); err != nil {
 			return err
 		}
 	}

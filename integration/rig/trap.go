@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,27 +30,43 @@ const (
 )
 
 // A Trap holds the transactions that reach a point. The other connections, such as
-// those that renew leases, go on, so a run waits there for as long as a test likes.
+// those that renew leases, go on, and the held ones show signs of life, so a run
+// waits there for as long as a test likes.
 type Trap struct {
 	proxy     *Proxy
 	point     Point
 	statement *regexp.Regexp
-	pass      int    // guarded by proxy.mu
-	held      []Held // guarded by proxy.mu
+	pass      int
+	byOwner   bool
+
+	// These are guarded by proxy.mu.
+	passed map[string]int // by the owner's token, or all under ""
+	shut   bool
+	held   []Held
 
 	once   sync.Once
 	sprung chan struct{}
 	opened chan struct{}
 	cut    bool // settled before opened is closed
+	silent atomic.Bool
 }
 
 // Hold sets a trap for transactions that have run a statement matching a pattern.
-// It lets the first pass of them go by, and holds all others until it is opened.
+// Each owner of a lease gets pass of them by. Once one owner comes with more, the trap
+// holds everybody's until it is opened. So whichever partition runs ahead, the first
+// that is held has committed pass chunks, and none with more chunks than that can end.
 func (p *Proxy) Hold(point Point, pattern string, pass int) *Trap {
-	trap := &Trap{
-		proxy: p, point: point, statement: regexp.MustCompile(pattern), pass: pass,
-		sprung: make(chan struct{}), opened: make(chan struct{}),
-	}
+	return p.set(&Trap{point: point, statement: regexp.MustCompile(pattern), pass: pass, byOwner: true})
+}
+
+// HoldAfterTotal is like [Proxy.Hold], but lets pass transactions by in all. It suits
+// partitions of any size, and promises nothing about the one that it catches.
+func (p *Proxy) HoldAfterTotal(point Point, pattern string, pass int) *Trap {
+	return p.set(&Trap{point: point, statement: regexp.MustCompile(pattern), pass: pass})
+}
+
+func (p *Proxy) set(trap *Trap) *Trap {
+	trap.proxy, trap.passed, trap.sprung, trap.opened = p, map[string]int{}, make(chan struct{}), make(chan struct{})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.traps = append(p.traps, trap)
@@ -65,7 +82,8 @@ type Held struct {
 	// HangUp closes it.
 	HangUp func()
 
-	open context.Context
+	open   context.Context
+	client *outlet
 }
 
 func (t *Trap) spring(connection Held) {
@@ -102,7 +120,10 @@ func (t *Trap) Release() { t.open(false) }
 func (t *Trap) Cut() { t.open(true) }
 
 // BlackHole removes the trap, and leaves the connections that it held open and silent for ever.
-func (t *Trap) BlackHole() { t.remove() }
+func (t *Trap) BlackHole() {
+	t.silent.Store(true)
+	t.remove()
+}
 
 func (t *Trap) open(cut bool) {
 	if t.remove() {
@@ -125,10 +146,8 @@ func (p *Proxy) trapFor(point Point, statements []string) *Trap {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, trap := range p.traps {
-		if trap.point == point && slices.ContainsFunc(statements, trap.statement.MatchString) {
-			if trap.pass--; trap.pass < 0 {
-				return trap
-			}
+		if trap.point == point && slices.ContainsFunc(statements, trap.statement.MatchString) && trap.catches(statements) {
+			return trap
 		}
 	}
 	if p.parent != nil {
@@ -136,3 +155,35 @@ func (p *Proxy) trapFor(point Point, statements []string) *Trap {
 	}
 	return nil
 }
+
+// catches counts a transaction that has come to the trap, and reports whether it is to be held.
+func (t *Trap) catches(statements []string) bool {
+	owner := ""
+	if t.byOwner {
+		owner = tokenIn(statements[0])
+	}
+	t.passed[owner]++
+	t.shut = t.shut || t.passed[owner] > t.pass
+	return t.shut
+}
+
+// detain keeps a connection waiting, and reports whether it may then go on.
+func (t *Trap) detain(connection Held) bool {
+	t.spring(connection)
+	for pulse := time.Tick(200 * time.Millisecond); ; {
+		select {
+		case <-t.opened:
+			return !t.cut
+		case <-connection.open.Done():
+			return false
+		case <-pulse:
+			if !t.silent.Load() {
+				_ = connection.client.send(signOfLife, true) // the relay notices a client that has gone
+			}
+		}
+	}
+}
+
+// signOfLife is a ParameterStatus, which a server may send at any time. Without it, the
+// engine would take a held connection for a dead one after a few seconds, and claim again.
+var signOfLife = []byte("S\x00\x00\x00\x0drig\x00held\x00")
