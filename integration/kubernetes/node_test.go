@@ -152,7 +152,7 @@ func (c *cluster) command(container corev1.Container) (*exec.Cmd, *corev1.Contai
 		})
 	}
 	if program, inImage := strings.CutPrefix(args[0], "/usr/local/bin/"); inImage {
-		args[0] = filepath.Join(rig.Root, ".cache", "rig", filepath.Base(os.Args[0]), program)
+		args[0] = filepath.Join(rig.BinFolder(), program)
 	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = c.dir, []string{"HOME=" + c.dir, "TMPDIR=" + c.dir}

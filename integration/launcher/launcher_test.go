@@ -56,9 +56,7 @@ func wrapper(t *testing.T, s rig.Site, script string) string {
 	if _, err := os.Stat("/proc/self/exe"); err != nil {
 		t.Skip("the script finds the manager's program through /proc")
 	}
-	path := s.Write("wrapper", []byte("#!/bin/sh\nPATH=/usr/bin:/bin\nmanager=/proc/$PPID/exe\n"+script))
-	rig.Must(t, os.Chmod(path, 0o700))
-	return "--worker-command=" + path
+	return "--worker-command=" + s.WriteProgram("wrapper", []byte("#!/bin/sh\nPATH=/usr/bin:/bin\nmanager=/proc/$PPID/exe\n"+script))
 }
 
 func read(t *testing.T, s rig.Site, name string) string {

@@ -26,9 +26,9 @@ func pooled(t *testing.T, s rig.Site, size int, settings ...string) rig.Site {
 			t.Skip("pgbouncer is not installed")
 		}
 	}
-	address, free := must(url.Parse(s.DatabaseURL)), must(net.Listen("tcp", "127.0.0.1:0"))
+	address, free := must(url.Parse(s.DatabaseURL)), rig.Refusing(t)
 	password, _ := address.User.Password()
-	_, port, _ := net.SplitHostPort(free.Addr().String())
+	_, port, _ := net.SplitHostPort(free)
 	cmd := exec.Command(program, save(t, fmt.Appendf(nil, `[databases]
 * = host=%s port=%s user=%s password=%s
 [pgbouncer]
@@ -46,7 +46,6 @@ server_round_robin = 1
 	}
 	var output strings.Builder
 	cmd.Stderr = &output
-	rig.Must(t, free.Close())
 	rig.Must(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill() // it may have ended
@@ -54,7 +53,7 @@ server_round_robin = 1
 			t.Logf("pgbouncer: %.4000s", &output)
 		}
 	})
-	address.Host = free.Addr().String()
+	address.Host = free
 	rig.Eventually(t, func() error {
 		conn, err := net.Dial("tcp", address.Host)
 		if err != nil {

@@ -32,7 +32,7 @@ type Message struct {
 func (s Site) Meddled() (Site, *Meddler) {
 	s.t.Helper()
 	s.meddler = &Meddler{}
-	s.meddler.url = "nats://" + s.NATS.Token + "@" + listen(s.t, "127.0.0.1:"+s.NATS.port, s.meddler.serve)
+	s.meddler.url = "nats://" + s.NATS.Token + "@" + listen(s.t, s.NATS.address, s.meddler.serve)
 	return s, s.meddler
 }
 

@@ -1,12 +1,11 @@
 package rig
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -25,13 +24,14 @@ type NATS struct {
 	// Store is the folder in which the server keeps its streams.
 	Store string
 
-	port string
+	address string
 }
 
-// StartNATS starts a server on a free loopback port.
+// StartNATS starts a server on a loopback port that stays its own while it is down.
 func StartNATS(t testing.TB) *NATS {
 	t.Helper()
-	n := &NATS{Token: rand.Text(), Store: t.TempDir()}
+	n := &NATS{Token: rand.Text(), Store: t.TempDir(), address: Refusing(t)}
+	n.URL = "nats://" + n.Token + "@" + n.address
 	n.Start(t)
 	return n
 }
@@ -41,14 +41,12 @@ func (n *NATS) Start(t testing.TB) {
 	t.Helper()
 	self, err := os.Executable()
 	Must(t, err)
-	cmd := exec.Command(self, serveNATS, cmp.Or(n.port, strconv.Itoa(server.RANDOM_PORT)), n.Store)
+	cmd := exec.Command(self, serveNATS, n.address, n.Store)
 	cmd.Env = []string{"TOKEN=" + n.Token}
 	n.Process = start(t, cmd, nil).Await("\n")
-	address, ready := strings.CutPrefix(strings.TrimSpace(n.Stdout()), "127.0.0.1:")
-	if !ready {
+	if strings.TrimSpace(n.Stdout()) != n.address {
 		t.Fatal("the NATS server did not start")
 	}
-	n.port, n.URL = address, "nats://"+n.Token+"@127.0.0.1:"+address
 }
 
 // Queued returns how many messages each stream holds.
@@ -76,19 +74,19 @@ func dispatchNATS() {
 	os.Exit(1)
 }
 
-func runNATS(portText, store string) error {
-	port, err := strconv.Atoi(portText)
+func runNATS(address, store string) error {
+	at, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return err
 	}
 	srv, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: port, Authorization: os.Getenv("TOKEN"), JetStream: true, StoreDir: store, NoSigs: true,
+		Host: at.Addr().String(), Port: int(at.Port()), Authorization: os.Getenv("TOKEN"), JetStream: true, StoreDir: store, NoSigs: true,
 	})
 	if err != nil {
 		return err
 	}
 	if srv.Start(); srv.Addr() == nil {
-		return fmt.Errorf("cannot listen on port %d", port)
+		return fmt.Errorf("cannot listen at %s", at)
 	}
 	fmt.Println(srv.Addr())
 	select {}

@@ -7,6 +7,7 @@
 package rig
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -48,13 +50,12 @@ func Main(m *testing.M) {
 // OverlayVariable may name a file for go build -overlay, to test altered programs. They are built beside it.
 const OverlayVariable = "WINDROW_RIG_OVERLAY"
 
-// binFolder is kept between runs, so that unchanged programs are not linked again.
-// Each package has its own, as packages are tested at the same time.
-func binFolder() string {
+// BinFolder holds the programs. It is kept between runs and shared by the packages, so that they are linked once.
+func BinFolder() string {
 	if overlay := os.Getenv(OverlayVariable); overlay != "" {
 		return filepath.Dir(overlay)
 	}
-	return filepath.Join(Root, ".cache", "rig", filepath.Base(os.Args[0]))
+	return filepath.Join(Root, ".cache", "rig")
 }
 
 func build() error {
@@ -63,8 +64,20 @@ func build() error {
 		return fmt.Errorf("find the module: %w", err)
 	}
 	Root = filepath.Dir(strings.TrimSpace(string(goMod)))
+	// Of packages that are tested at the same time, the first builds and the others find nothing to do.
+	if err := os.MkdirAll(BinFolder(), 0o755); err != nil {
+		return err
+	}
+	folder, err := os.Open(BinFolder())
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
+		return fmt.Errorf("lock %s: %w", BinFolder(), err)
+	}
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay="+os.Getenv(OverlayVariable),
-		"-o", binFolder()+"/", "./cmd/manager", "./cmd/worker", "./integration/rig/"+customProgram)
+		"-o", BinFolder()+"/", "./cmd/manager", "./cmd/worker", "./integration/rig/"+customProgram)
 	cmd.Dir = Root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
@@ -83,6 +96,9 @@ var statSources = sync.OnceValue(func() error {
 	return filepath.WalkDir(Root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != Root && (entry.Name()[0] == '.' || entry.Name() == "bin") {
 			return fs.SkipDir
+		}
+		if errors.Is(err, fs.ErrNotExist) { // removed meanwhile
+			return nil
 		}
 		return err
 	})

@@ -44,7 +44,7 @@ func Bare(t testing.TB) Site {
 	dir, err := os.MkdirTemp("", "windrow-rig-") //nolint:usetesting // no other account could enter t.TempDir
 	Must(t, err)
 	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
-	s := Site{Dir: dir, t: t, bin: binFolder()}
+	s := Site{Dir: dir, t: t, bin: BinFolder()}
 	Must(t, os.Mkdir(s.temp(), 0o700))
 	return s
 }
@@ -86,11 +86,7 @@ func (s Site) Unprivileged() Site {
 	for _, program := range []string{"manager", "worker"} { // the module may be out of its reach
 		code, err := os.ReadFile(filepath.Join(s.bin, program))
 		Must(s.t, err)
-		// A child forked meanwhile would keep the file open for writing, and so unable to run.
-		syscall.ForkLock.RLock()
-		err = os.WriteFile(filepath.Join(s.Dir, program), code, 0o755)
-		syscall.ForkLock.RUnlock()
-		Must(s.t, err)
+		s.WriteProgram(program, code)
 	}
 	Must(s.t, errors.Join(os.Chown(s.Dir, nobody, nobody), os.Chown(s.temp(), nobody, nobody)))
 	s.bin, s.account = s.Dir, &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -123,6 +119,17 @@ func (s Site) Write(name string, content []byte) string {
 	s.t.Helper()
 	path := filepath.Join(s.Dir, name)
 	Must(s.t, os.WriteFile(path, content, 0o644))
+	return path
+}
+
+// WriteProgram is [Site.Write] for a file that is to be run.
+func (s Site) WriteProgram(name string, content []byte) string {
+	s.t.Helper()
+	// A child forked meanwhile would keep the file open for writing, and so unable to run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	path := filepath.Join(s.Dir, name)
+	Must(s.t, os.WriteFile(path, content, 0o755))
 	return path
 }
 
@@ -208,15 +215,17 @@ func (s Site) Await(query string, args ...any) {
 	})
 }
 
-// Refusing returns a loopback address at which connections are refused. Its port is
-// kept until the test ends, so nothing else can come to listen there.
+// Refusing returns a loopback address at which connections are refused, unless a server is told to listen
+// there. Its port is kept until the test ends, so the system gives it to nobody else.
 func Refusing(t testing.TB) string {
 	t.Helper()
 	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	Must(t, err)
 	syscall.CloseOnExec(socket)
 	t.Cleanup(func() { Must(t, syscall.Close(socket)) })
-	Must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	// This socket never listens. BSD lets a server share its port only if their addresses differ, so it has none.
+	Must(t, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	Must(t, syscall.Bind(socket, &syscall.SockaddrInet4{}))
 	bound, err := syscall.Getsockname(socket)
 	Must(t, err)
 	return fmt.Sprintf("127.0.0.1:%d", bound.(*syscall.SockaddrInet4).Port) //nolint:errcheck // it was bound as one

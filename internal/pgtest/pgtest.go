@@ -28,6 +28,7 @@ import (
 type sharedServer struct {
 	postgres *embedded.Postgres
 	admin    *pgxpool.Pool
+	sweeper  *sweeper
 }
 
 var (
@@ -43,6 +44,7 @@ func Main(m *testing.M) {
 	embedded.Dispatch()
 	code := m.Run()
 	if opened != nil {
+		opened.sweeper.stop()
 		opened.admin.Close()
 		if err := opened.postgres.Close(); err != nil {
 			fmt.Fprintln(os.Stderr, "pgtest:", err)
@@ -65,7 +67,7 @@ func open() (*sharedServer, error) {
 	if err != nil {
 		return nil, errors.Join(err, postgres.Close())
 	}
-	opened = &sharedServer{postgres: postgres, admin: admin}
+	opened = &sharedServer{postgres: postgres, admin: admin, sweeper: startSweeper(admin)}
 	return opened, nil
 }
 
@@ -84,21 +86,18 @@ func claimHome() error {
 	return nil
 }
 
-// URL returns the superuser's URL for a new, empty database, which is dropped when the test ends.
+// URL returns the superuser's URL for a new, empty database, which is closed when the test ends and dropped soon after.
 // The server is shared with other tests, and so are its roles. It runs with fsync off.
 func URL(t testing.TB) string {
 	t.Helper()
 	server, err := openShared()
 	check(t, err)
-	name := "test_" + strings.ToLower(rand.Text())
+	name := namePrefix + strings.ToLower(rand.Text())
 	// Not t.Context, which is cancelled before cleanups run.
 	ctx := context.Background()
 	_, err = server.admin.Exec(ctx, "CREATE DATABASE "+name+" TEMPLATE template0")
 	check(t, err)
-	t.Cleanup(func() {
-		_, err := server.admin.Exec(ctx, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)")
-		check(t, err)
-	})
+	t.Cleanup(func() { check(t, server.sweeper.discard(ctx, name)) })
 	u, err := url.Parse(server.postgres.URL)
 	check(t, err)
 	u.Path = "/" + name

@@ -3,13 +3,14 @@ package pgtest_test
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/windrow-batch/windrow/internal/pgtest"
 )
@@ -34,17 +35,40 @@ func TestEachDatabaseIsEmpty(t *testing.T) {
 	}
 }
 
-func TestDatabaseIsDroppedWhileInUse(t *testing.T) {
+func TestDatabaseIsDroppedWhileInUseAndNoTestWaitsForThat(t *testing.T) {
 	t.Parallel()
-	var url string
-	t.Cleanup(func() {
-		_, err := pgx.Connect(context.Background(), url)
-		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != "3D000" {
-			t.Errorf("connecting after the test: %v, want no such database", err)
+	// This backend holds up every DROP DATABASE until its COPY ends.
+	copying := connect(t, pgtest.URL(t))
+	rows, feed := io.Pipe()
+	copied := make(chan error)
+	go func() {
+		_, err := copying.PgConn().CopyFrom(t.Context(), rows, "CREATE TABLE t (); COPY t FROM STDIN")
+		copied <- err
+	}()
+	observer := connect(t, pgtest.URL(t))
+	await(t, observer, `SELECT EXISTS (SELECT FROM pg_stat_progress_copy WHERE pid = $1)`, copying.PgConn().PID())
+
+	var user *pgx.Conn
+	t.Run("user", func(t *testing.T) { user = connect(t, pgtest.URL(t)) })
+	await(t, observer, `SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = $1)`, user.PgConn().PID())
+	if _, err := pgx.ConnectConfig(t.Context(), user.Config()); err == nil {
+		t.Error("connected to the database of a test that has ended")
+	}
+	if err := errors.Join(feed.Close(), <-copied); err != nil {
+		t.Fatal(err)
+	}
+	await(t, observer, `SELECT NOT EXISTS (SELECT FROM pg_database WHERE datname = $1)`, user.Config().Database)
+}
+
+func await[T any](t *testing.T, conn *pgx.Conn, query string, arg T) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
+	defer cancel()
+	for holds := false; !holds; time.Sleep(10 * time.Millisecond) {
+		if err := conn.QueryRow(ctx, query, arg).Scan(&holds); err != nil {
+			t.Fatalf("%s: %v", query, err)
 		}
-	})
-	url = pgtest.URL(t)
-	connect(t, url)
+	}
 }
 
 func TestServerKeepsCommitsAcrossStops(t *testing.T) {
