@@ -59,15 +59,11 @@ func New(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Open(ctx, engine.Config{
+	e, err := engine.Connect(ctx, engine.Config{
 		Database: cfg.DB.Config(), StateSchema: cfg.StateSchema, NATSURL: cfg.NATSURL,
 		Jobs: jobs, Slots: cfg.Slots, Log: cmp.Or(cfg.Logger, slog.Default()),
 	})
 	if err != nil {
-		return nil, err
-	}
-	if err := e.Connect(ctx); err != nil {
-		e.Close()
 		return nil, err
 	}
 	c := &Client{engine: e, jobs: slices.Clone(cfg.Jobs)}

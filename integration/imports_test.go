@@ -21,7 +21,7 @@ var mayImport = map[string]string{
 	"cmd/worker":       ". internal/arxiv",
 	".":                "internal/cli internal/engine internal/manager internal/worker internal/embedded internal/source internal/flow pkg/repo " + public,
 	"internal/cli":     "internal/engine internal/server internal/manager internal/worker internal/launcher internal/launcher/kubernetes internal/monitor internal/load internal/export internal/embedded internal/jobfile internal/source internal/flow pkg/repo pkg/messaging " + public,
-	"internal/engine":  "internal/manager internal/worker internal/launcher internal/embedded internal/source internal/flow pkg/repo pkg/messaging",
+	"internal/engine":  "internal/pooler internal/manager internal/worker internal/launcher internal/embedded internal/source internal/flow pkg/repo pkg/messaging",
 	"internal/server":  "internal/manager internal/flow pkg/repo pkg/partition",
 	"internal/manager": "pkg/repo pkg/messaging internal/flow internal/source",
 	"internal/worker":  "pkg/repo pkg/messaging internal/flow",
@@ -34,7 +34,7 @@ var mayImport = map[string]string{
 	"internal/source":  "internal/flow",
 	"pkg/repo":         "internal/flow",
 	"pkg/messaging":    "internal/flow",
-	"pkg/pg":           "pkg/job pkg/partition pkg/step internal/flow internal/pglock",
+	"pkg/pg":           "internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pglock",
 	"pkg/file":         "pkg/job pkg/partition pkg/step internal/flow internal/bytemap",
 	"pkg/job":          "pkg/step internal/flow",
 	"pkg/partition":    "pkg/step internal/flow",
@@ -43,7 +43,7 @@ var mayImport = map[string]string{
 	"internal/launcher":            "internal/flow pkg/repo pkg/messaging",
 	"internal/launcher/kubernetes": "internal/launcher internal/flow",
 
-	"internal/flow": "", "internal/bytemap": "", "internal/embedded": "",
+	"internal/flow": "", "internal/bytemap": "", "internal/embedded": "", "internal/pooler": "",
 }
 
 // listPackages returns a field of each package, with the module's own named by their folders.

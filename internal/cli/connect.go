@@ -90,12 +90,14 @@ func (a *app) database(ctx context.Context) (*pgxpool.Config, error) {
 }
 
 // open connects to the state, which is all that looking at runs needs.
-func (a *app) open(ctx context.Context) (*engine.Engine, error) {
+func (a *app) open(ctx context.Context) (*engine.Engine, error) { return a.start(ctx, engine.Open) }
+
+func (a *app) start(ctx context.Context, open func(context.Context, engine.Config) (*engine.Engine, error)) (*engine.Engine, error) {
 	database, err := a.database(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Open(ctx, engine.Config{
+	e, err := open(ctx, engine.Config{
 		Database: database, StateSchema: a.stateSchema, NATSURL: a.natsURL, Jobs: a.jobs, Slots: a.slots, Log: a.log,
 	})
 	if err == nil {
@@ -106,15 +108,17 @@ func (a *app) open(ctx context.Context) (*engine.Engine, error) {
 
 // connect also joins NATS, or starts it, to drive runs or work on them.
 func (a *app) connect(ctx context.Context) (*engine.Engine, error) {
-	e, err := a.open(ctx)
-	if err != nil {
-		return nil, err
-	}
 	if a.launcher.launches() {
+		e, err := a.open(ctx)
+		if err != nil {
+			return nil, err
+		}
 		return e, a.startLauncher(ctx, e)
 	}
-	if a.natsURL != "" {
-		fmt.Fprintf(a.stderr, "NATS: %s\n", messaging.Redact(a.natsURL))
-	}
-	return e, e.Connect(ctx)
+	return a.start(ctx, func(ctx context.Context, config engine.Config) (*engine.Engine, error) {
+		if a.natsURL != "" {
+			fmt.Fprintf(a.stderr, "NATS: %s\n", messaging.Redact(a.natsURL))
+		}
+		return engine.Connect(ctx, config)
+	})
 }

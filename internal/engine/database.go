@@ -13,12 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pooler"
 )
 
 // Describe names a database without its password.
@@ -45,46 +45,28 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 	if err != nil {
 		return nil, err
 	}
-	pooled, err := behindPooler(ctx, pool)
-	if err == nil && !pooled {
+	var pooled bool
+	var path string
+	err = pool.AcquireFunc(ctx, func(first *pgxpool.Conn) (err error) {
+		// A pooler refuses a search path, or passes it on to its other clients.
+		if pooled, err = pooler.Between(ctx, first.Conn()); err == nil && !pooled {
+			path, err = pathAroundState(ctx, first.Conn())
+		}
+		return err
+	})
+	if err == nil && !pooled && path == "" {
 		return pool, nil
 	}
 	pool.Close()
 	if err != nil {
 		return nil, unreachable(config, err)
 	}
-	config = config.Copy()
-	suitPooler(config.ConnConfig)
+	if config = config.Copy(); pooled {
+		pooler.Suit(config.ConnConfig)
+	} else {
+		config.ConnConfig.RuntimeParams["search_path"] = path
+	}
 	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-}
-
-// behindPooler knows a pooler by the backend id that it makes up for its clients.
-func behindPooler(ctx context.Context, pool *pgxpool.Pool) (bool, error) {
-	conn, err := pool.Acquire(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer conn.Release()
-	var backend uint32
-	err = conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeSimpleProtocol).Scan(&backend)
-	return backend != conn.Conn().PgConn().PID(), err
-}
-
-// suitPooler makes connections fit for a pooler that may give each transaction another backend.
-func suitPooler(conn *pgx.ConnConfig) {
-	if conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
-		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // which names no statement
-	}
-	// PgBouncer calls all its own errors protocol violations, though they mean that it has
-	// no server for us just now, and then hangs up. Those of Postgres name a source file.
-	keepOpen := conn.OnPgError
-	conn.OnPgError = func(c *pgconn.PgConn, err *pgconn.PgError) bool {
-		if err.Code == "08P01" && err.File == "" {
-			err.Code = "08006" // connection failure
-			return false
-		}
-		return keepOpen == nil || keepOpen(c, err)
-	}
 }
 
 func unreachable(config *pgxpool.Config, err error) error {

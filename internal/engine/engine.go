@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/windrow-batch/windrow/internal/embedded"
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -59,7 +60,7 @@ func Index(jobs ...*flow.Job) (flow.Catalog, error) {
 }
 
 // Open connects to the database, and prepares the state. That is enough to look at
-// runs, stop and abandon them; to drive or work on them, call Connect.
+// runs, stop and abandon them; to drive or work on them, call Connect instead.
 func Open(ctx context.Context, config Config) (*Engine, error) {
 	config.Slots = cmp.Or(config.Slots, DefaultSlots())
 	watching, unwatch := context.WithCancel(context.WithoutCancel(ctx))
@@ -83,26 +84,53 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	}, nil
 }
 
-// Connect joins NATS. With no URL it starts a server, and a worker, in this process.
-func (e *Engine) Connect(ctx context.Context) (err error) {
-	address, connect := e.config.NATSURL, messaging.Connect
-	if address == "" {
-		server, err := embedded.StartNATS()
-		if err != nil {
+// Connect is Open, and joins NATS. With no URL it starts a server, and a worker, in this process.
+func Connect(ctx context.Context, config Config) (*Engine, error) {
+	// Any run needs a second connection, which the pool then opens alongside the first.
+	config.Database = config.Database.Copy()
+	config.Database.MinConns = max(config.Database.MinConns, 1)
+
+	var server *embedded.NATS
+	var starting errgroup.Group
+	if config.NATSURL == "" {
+		starting.Go(func() (err error) {
+			server, err = embedded.StartNATS()
 			return err
-		}
+		})
+	}
+	e, err := Open(ctx, config)
+	err = cmp.Or(err, starting.Wait())
+	if e == nil {
+		e = &Engine{} // only to close the server
+	}
+	if server != nil {
 		e.closers = append(e.closers, func() {
 			if err := server.Close(); err != nil {
-				e.Log.WarnContext(ctx, "cannot remove the embedded NATS server's store", "error", err)
+				config.Log.WarnContext(ctx, "cannot remove the embedded NATS server's store", "error", err)
 			}
 		})
-		address, connect, e.Crew = server.URL, messaging.ConnectEmbedded, repo.NewName()
+	}
+	if err == nil {
+		err = e.join(ctx, server)
+	}
+	if err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// join connects to this process's own server and gives it a worker or, with none, to the configured one.
+func (e *Engine) join(ctx context.Context, own *embedded.NATS) (err error) {
+	address, connect := e.config.NATSURL, messaging.Connect
+	if own != nil {
+		address, connect, e.Crew = own.URL, messaging.ConnectEmbedded, repo.NewName()
 	}
 	if e.bus, err = connect(ctx, address, e.Store.Deployment(), e.Log); err != nil {
 		return err
 	}
 	e.Dispatcher, e.closers = e.bus, append(e.closers, e.bus.Close)
-	if e.config.NATSURL != "" {
+	if own == nil {
 		return nil
 	}
 	ctx, dismiss := context.WithCancel(context.WithoutCancel(ctx))

@@ -9,7 +9,7 @@ import (
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
-// Launch takes the place of Connect: each partition gets a worker of its own on platform.
+// Launch lets an Engine from Open drive runs with no NATS: each partition gets a worker of its own on platform.
 func (e *Engine) Launch(ctx context.Context, platform launcher.Platform, maxWorkers int) {
 	l := launcher.New(ctx, platform, maxWorkers, e.Store, e.Log)
 	e.Dispatcher, e.closers = l, append(e.closers, l.Close)

@@ -42,6 +42,9 @@ type Node struct {
 	Always  bool // run from scratch in every execution
 	AtMost  int  // partitions at once; 0 is no cap
 
+	// Needed, if a Seq has it, is asked each time the flow gets there whether to go in.
+	Needed func(ctx context.Context, env *Env) (bool, error)
+
 	Labels []string // one for each child of a Switch
 	Decide func(ctx context.Context, env *Env, params JSON) (string, error)
 

@@ -22,7 +22,7 @@ func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs []fil
 		return nil, err
 	}
 	stage, err := stagingOf(env, name.sql)
-	if stage.Method != create {
+	if err != nil {
 		return nil, err
 	}
 	parts, err := l.findings().All(ctx, env)

@@ -60,9 +60,6 @@ func (l *loader) planScan(ctx context.Context, env *step.Env, inputs []file.Inpu
 	if err != nil {
 		return nil, err
 	}
-	if s, err := stagingOf(env, name.sql); s.Method != create {
-		return nil, err
-	}
 	sources, err := l.survey(ctx, env, inputs)
 	if err != nil {
 		return nil, err

@@ -39,8 +39,20 @@ func Step[P any](name string, spec Spec, inputs func(P) []file.Input) step.Step[
 	}, step.TaskTx("define", runDefinition))
 	write := partition.Each(func(ctx context.Context, env *step.Env, p P) ([]part, error) { return l.planLoad(ctx, env, inputs(p)) },
 		step.Chunk(name, l.pipeline).With(options))
-	steps := job.Seq(step.Step[P]{Ref: flow.Assist(name, scan.Ref)}, step.Step[P]{Ref: flow.Assist(name, define.Ref)}, write)
+	creation := job.Seq(step.Step[P]{Ref: flow.Assist(name, scan.Ref)}, step.Step[P]{Ref: flow.Assist(name, define.Ref)})
+	creation.Node.Needed = l.creates
+	steps := job.Seq(creation, write)
 	return step.Step[P]{Ref: flow.Ref{Node: &flow.Node{Kind: flow.Staged, Output: l, Problem: spec.Check(), Children: []*flow.Node{steps.Node}}}}
+}
+
+// creates reports whether the table was missing when it was staged.
+func (l *loader) creates(ctx context.Context, env *flow.Env) (bool, error) {
+	name, err := resolve(ctx, env.DB, l.Table)
+	if err != nil {
+		return false, err
+	}
+	stage, err := stagingOf((*step.Env)(env), name.sql)
+	return stage.Method == create, err
 }
 
 func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs []file.Input) ([]part, error) {

@@ -44,13 +44,27 @@ func (r *run) walk(ctx context.Context, node *flow.Node, in scope) error {
 	case flow.Staged:
 		return r.runStaged(ctx, node, in)
 	default:
-		for _, child := range node.Children {
-			if outcome := r.walk(ctx, child, in); outcome != nil {
-				return outcome
-			}
-		}
-		return nil
+		return r.runSeq(ctx, node, in)
 	}
+}
+
+func (r *run) runSeq(ctx context.Context, node *flow.Node, in scope) error {
+	if node.Needed != nil {
+		var needed bool
+		err := r.call(ctx, "", func(env *flow.Env) (err error) {
+			needed, err = node.Needed(ctx, env)
+			return err
+		})
+		if err != nil || !needed {
+			return err
+		}
+	}
+	for _, child := range node.Children {
+		if outcome := r.walk(ctx, child, in); outcome != nil {
+			return outcome
+		}
+	}
+	return nil
 }
 
 // worst ranks failures above a stop, and a stop above success.

@@ -79,10 +79,9 @@ func (r *run) watch(ctx context.Context, node *flow.Node, step int64) error {
 			}
 			return err
 		})
-		if err == nil {
-			w.sample(ctx, ended)
-		}
-		if err == nil && !ended {
+		if err == nil && ended {
+			w.sample(ctx, true)
+		} else if err == nil {
 			err = w.pause(ctx, survey)
 		}
 		if err != nil && ctx.Err() != nil {
@@ -137,6 +136,7 @@ func (w *watch) look(ctx context.Context, survey repo.Survey) (ended bool, outco
 		return true, nil, nil
 	}
 	w.noteProgress(survey)
+	w.sample(ctx, false) // before any dispatch, so that the first worker finds this warm connection free
 	// After an outage every lease has lapsed, and live workers need a moment to say so.
 	if survey.Lapsed && time.Since(time.Unix(0, w.outage.Load())) > 3*time.Second {
 		losses, err := w.owner.Reclaim(ctx, w.step)

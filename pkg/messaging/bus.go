@@ -35,6 +35,7 @@ type Bus struct {
 	js         jetstream.JetStream
 	log        *slog.Logger
 	deployment string
+	storage    jetstream.StorageType
 
 	mu        sync.Mutex
 	consumers map[string]jetstream.Consumer // by job; those known to exist
@@ -50,16 +51,17 @@ func Connect(ctx context.Context, address, deployment string, log *slog.Logger) 
 	if err != nil {
 		return nil, flow.Refuse(err)
 	}
-	return connect(ctx, address, deployment, log, options)
+	return connect(ctx, address, deployment, log, jetstream.FileStorage, options)
 }
 
 // ConnectEmbedded is Connect for a server of our own, for which those variables are not meant.
+// It ends with this process, so its queue is kept in memory.
 func ConnectEmbedded(ctx context.Context, address, deployment string, log *slog.Logger) (*Bus, error) {
-	return connect(ctx, address, deployment, log, nil)
+	return connect(ctx, address, deployment, log, jetstream.MemoryStorage, nil)
 }
 
-func connect(ctx context.Context, address, deployment string, log *slog.Logger, options []nats.Option) (*Bus, error) {
-	b := &Bus{log: log, deployment: deployment, consumers: map[string]jetstream.Consumer{}}
+func connect(ctx context.Context, address, deployment string, log *slog.Logger, storage jetstream.StorageType, options []nats.Option) (*Bus, error) {
+	b := &Bus{log: log, deployment: deployment, storage: storage, consumers: map[string]jetstream.Consumer{}}
 	b.session, b.endSession = context.WithCancel(context.WithoutCancel(ctx))
 	var err error
 	b.conn, err = nats.Connect(address, append(options, nats.Name("windrow"), nats.Timeout(3*time.Second),
@@ -106,7 +108,7 @@ func (b *Bus) createStream(ctx context.Context) error {
 	defer cancel()
 	_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
 		Name: b.stream(), Subjects: []string{b.requestSubject("*", "*")}, Retention: jetstream.WorkQueuePolicy,
-		MaxMsgSize: maxMessageBytes, MaxAge: 24 * time.Hour,
+		MaxMsgSize: maxMessageBytes, MaxAge: 24 * time.Hour, Storage: b.storage,
 	})
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return nil // an operator has tuned it

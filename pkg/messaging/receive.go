@@ -43,7 +43,7 @@ func (b *Bus) Receive(ctx context.Context, job string, take func(Request) bool) 
 	return b.failed(job, msg.Ack())
 }
 
-// Report tells the execution's manager to look. If it is lost, the manager looks a second later.
+// Report tells the execution's manager to look. If it is lost, the manager looks a moment later.
 func (b *Bus) Report(report Report) error {
 	const longest = 2 << 10
 	report.Version, report.Declined = version, report.Declined[:min(len(report.Declined), longest)]

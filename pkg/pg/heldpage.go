@@ -7,6 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/windrow-batch/windrow/internal/pooler"
 )
 
 // heldPageBytes bounds a page that is read into memory.
@@ -30,13 +32,12 @@ func pooled(tx pgx.Tx) bool {
 
 const directMark = "windrow.direct"
 
-// markDirect tells a server from a pooler, which makes up a backend id for its clients.
+// markDirect notes whether conn leads straight to a server.
 func markDirect(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
 	defer cancel()
-	var backend uint32
-	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeSimpleProtocol).Scan(&backend)
-	conn.PgConn().CustomData()[directMark] = backend == conn.PgConn().PID()
+	indirect, err := pooler.Between(ctx, conn)
+	conn.PgConn().CustomData()[directMark] = !indirect
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pooler"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
@@ -217,9 +218,7 @@ func otherDatabase(ctx context.Context, variable string) (*pgxpool.Pool, error) 
 	config.MaxConnIdleTime, config.HealthCheckPeriod, config.PingTimeout = 3*time.Second, time.Second, 5*time.Second
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 10*time.Second)
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
-	if conn := config.ConnConfig; conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
-		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // which names no statement, as a pooler needs
-	}
+	pooler.Suit(config.ConnConfig)
 	config.AfterConnect = markDirect
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err == nil {

@@ -124,9 +124,9 @@ CREATE TABLE wr.sample (
     execution_id bigint NOT NULL CONSTRAINT windrow_sample_execution REFERENCES wr.execution ON DELETE CASCADE,
     step         text NOT NULL,
     at           timestamptz NOT NULL DEFAULT clock_timestamp(),
-    read         bigint NOT NULL
+    read         bigint NOT NULL,
+    CONSTRAINT windrow_sample_pkey PRIMARY KEY (execution_id, at, step)
 );
-CREATE INDEX windrow_sample_by_execution ON wr.sample (execution_id, at);
 
 -- Small facts that an instance must remember: branches taken, tables written to.
 CREATE TABLE wr.note (
