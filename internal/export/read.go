@@ -21,6 +21,7 @@ type reader struct {
 	tx      pgx.Tx
 	rows    *pgconn.ResultReader // nil before the first Read
 	count   int64
+	origin  step.Origin
 	line    []byte
 	room    []byte // what is left of the chunk's memory that line is in
 }
@@ -82,8 +83,11 @@ func (r *reader) Checkpoint() int64 {
 	return r.count
 }
 
-func (r *reader) Progress() int64     { return min(r.count, r.part.Rows) }
-func (r *reader) Origin() step.Origin { return step.Origin{Raw: r.line} }
+func (r *reader) Progress() int64 { return min(r.count, r.part.Rows) }
+func (r *reader) Origin() *step.Origin {
+	r.origin.Raw = r.line
+	return &r.origin
+}
 
 func (r *reader) Close() error {
 	if r.rows != nil {

@@ -114,8 +114,8 @@ func (r *windowReader) tooLong() error {
 		"raise --max-record-size if records really are that long"))
 }
 
-func (r *windowReader) Origin() step.Origin { return r.origin }
-func (r *windowReader) Close() error        { return r.content.Close() }
+func (r *windowReader) Origin() *step.Origin { return &r.origin }
+func (r *windowReader) Close() error         { return r.content.Close() }
 
 // openDecoded reads in as UTF-8, from an offset in the decoded text.
 func openDecoded(ctx context.Context, env *step.Env, in Input, encoding string, offset int64) (io.ReadCloser, error) {

@@ -203,8 +203,8 @@ func (r *lineReader) Checkpoint() Offset {
 	return Offset{r.at}
 }
 
-func (r *lineReader) Origin() step.Origin { return r.origin }
-func (r *lineReader) Progress() int64     { return r.at - r.span.Start }
+func (r *lineReader) Origin() *step.Origin { return &r.origin }
+func (r *lineReader) Progress() int64      { return r.at - r.span.Start }
 
 func (r *lineReader) Close() error {
 	r.closeScout()

@@ -92,6 +92,7 @@ type concat[T, C any] struct {
 	behind  int64             // the size of the ranges before index
 	current step.Reader[T, C] // nil after the last
 	located step.Located      // nil if current is not
+	origin  step.Origin       // stands in for located's
 }
 
 func (c *concat[T, C]) Open(ctx context.Context, env *step.Env, from Position[C]) error {
@@ -108,7 +109,7 @@ func (c *concat[T, C]) open(ctx context.Context, from C) error {
 	if err := next.Open(ctx, c.env, from); err != nil {
 		return c.failed(err)
 	}
-	c.current = next
+	c.current, c.origin.Input = next, c.ranges[c.index].Input.Location
 	c.located, _ = next.(step.Located)
 	return nil
 }
@@ -146,14 +147,11 @@ func (c *concat[T, C]) Checkpoint() Position[C] {
 	return Position[C]{c.index, c.current.Checkpoint()}
 }
 
-func (c *concat[T, C]) Origin() step.Origin {
-	switch {
-	case c.located != nil:
+func (c *concat[T, C]) Origin() *step.Origin {
+	if c.located != nil {
 		return c.located.Origin()
-	case c.current != nil:
-		return step.Origin{Input: c.ranges[c.index].Input.Location}
 	}
-	return step.Origin{}
+	return &c.origin
 }
 
 func (c *concat[T, C]) Progress() int64 {

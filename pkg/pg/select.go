@@ -41,6 +41,7 @@ type selectReader[T any] struct {
 	through *string // the last key to read
 	key     []byte  // of the last row read; nil before the first
 	raw     []byte  // of the same row, in chunk memory
+	origin  step.Origin
 	total   int64
 	ended   bool
 
@@ -195,14 +196,14 @@ func (r *selectReader[T]) Checkpoint() After {
 	return After{Key: new(string(r.key)), Rows: r.total, Through: r.through}
 }
 
-func (r *selectReader[T]) Origin() step.Origin {
-	origin := step.Origin{Input: r.source.label(), Raw: r.raw}
+func (r *selectReader[T]) Origin() *step.Origin {
+	r.origin = step.Origin{Input: r.source.label(), Raw: r.raw}
 	if n, ok := plainInteger(view(r.key)); ok && r.source.integerKey() {
-		origin.Unit, origin.Position = r.source.Key, n
+		r.origin.Unit, r.origin.Position = r.source.Key, n
 	} else {
-		origin.Input += " " + r.source.Key + ` "` + view(r.key) + `"`
+		r.origin.Input += " " + r.source.Key + ` "` + view(r.key) + `"`
 	}
-	return origin
+	return &r.origin
 }
 
 func (r *selectReader[T]) Progress() int64 { return r.total }

@@ -103,7 +103,7 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 		}
 		o.number, o.inPlace = f.next, 0
 		if f.located != nil {
-			o.origin = f.located.Origin()
+			o.origin = *f.located.Origin()
 		} else {
 			o.origin.Position = f.next + 1
 		}

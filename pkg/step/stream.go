@@ -37,8 +37,9 @@ type Writer[T, C any] interface {
 // Located is implemented by readers that can say where they are. It gives
 // rejects their position and raw bytes, and progress bars their percentage.
 type Located interface {
-	// Origin describes the record that Read last returned or rejected.
-	Origin() Origin
+	// Origin describes the record that Read last returned or rejected. The next
+	// Read may change what it points to.
+	Origin() *Origin
 	// Progress is how much of the partition has been read, in the unit of its
 	// part's size.
 	Progress() int64

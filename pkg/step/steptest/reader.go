@@ -76,7 +76,7 @@ func readRecords[T, C any](t testing.TB, r step.Reader[T, C], limit int) reading
 			t.Fatalf("Read after %d records: %v", len(got.records), err)
 		}
 		if located, ok := r.(step.Located); ok {
-			rec.Place = flow.Origin(located.Origin()).Place(0)
+			rec.Place = flow.Origin(*located.Origin()).Place(0)
 		}
 		got.records = append(got.records, rec)
 	}
