@@ -32,7 +32,7 @@ lint: $(LINT) ## Vet and lint all code, tests too
 $(LINT):
 	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-bench: build ## Time Windrow beside Postgres's own floor and the alternatives (SUITE=arxiv, load or export; ARGS)
+bench: build ## Time Windrow beside Postgres's own floor and the alternatives (SUITE names suites or cases; ARGS=--help lists them)
 	go run ./bench $(SUITE) $(ARGS)
 
 bench-engine: ## Time the engine itself: the chunk loop, partitions, rejects, workers and takeovers

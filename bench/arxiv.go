@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -24,104 +22,77 @@ var arxivTables = []table{
 	},
 }
 
-var (
-	arxivContenders = []string{windrowName, distributedName, floorName, clientFloorName, sqlOnlyName}
-	arxivDefaults   = []string{windrowName, floorName, sqlOnlyName}
-	arxivSizes      = []string{"1GB", "3.5GB"}
-)
-
 const arxivFloorConnections = 3
 
-// arxivSuite times the arxiv job.
-type arxivSuite struct {
-	options
+// arxivOptions are the flags that only the arxiv suite heeds.
+type arxivOptions struct {
 	sizes        []string
 	file, repeat string
 	smallFile    string
 	tunedTables  bool
-	managerFlags []string
 }
 
-func arxivCommand() *cobra.Command {
-	var a arxivSuite
-	cmd := &cobra.Command{
-		Use:   "arxiv [flags] [-- MANAGER FLAGS]",
-		Short: "Time the arxiv job against plain COPY and against SQL alone",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return fmt.Errorf("unexpected argument %q: flags for the manager go after --", args[0])
-			}
-			a.managerFlags = args
-			return a.serve(cmd.Context(), arxivContenders, func(s *server) error { return a.run(cmd.Context(), s) })
-		},
-	}
-	a.register(cmd)
+func (a *arxivOptions) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringSliceVar(&a.only, "only", arxivDefaults, "contenders, from "+strings.Join(arxivContenders, ", "))
-	flags.StringSliceVar(&a.sizes, "sizes", arxivSizes, `sizes of the inputs to make; "" for the small input alone`)
-	flags.StringVar(&a.file, "file", "", "time this snapshot instead: plain JSON Lines with LF line ends")
-	flags.StringVar(&a.repeat, "repeat", "", "make the inputs by repeating this file's records, instead of generating them")
-	flags.StringVar(&a.smallFile, "small-file", "", fmt.Sprintf("the small input (default: %d generated records)", smallRecords))
-	flags.BoolVar(&a.tunedTables, "tuned-tables", false, "spare the floor and sql-only compression too: create their tables "+inlineStorage)
+	flags.StringSliceVar(&a.sizes, "sizes", []string{"1GB", "3.5GB"}, "arxiv: sizes of the large inputs to make")
+	flags.StringVar(&a.file, "file", "", "arxiv: time this snapshot instead, plain JSON Lines with LF line ends")
+	flags.StringVar(&a.repeat, "repeat", "", "arxiv: make the inputs by repeating this file's records, instead of generating them")
+	flags.StringVar(&a.smallFile, "small-file", "", fmt.Sprintf("arxiv: the small input (default: %d generated records)", smallRecords))
+	flags.BoolVar(&a.tunedTables, "tuned-tables", false, "arxiv: spare the floor and sql-only compression too, with tables "+inlineStorage)
 	cmd.MarkFlagsMutuallyExclusive("file", "sizes")
 	cmd.MarkFlagsMutuallyExclusive("file", "repeat")
-	return cmd
+	cmd.MarkFlagsMutuallyExclusive("file", "scaling")
 }
 
-// scaledArxivSuite is the suite with none of its own flags given.
-var scaledArxivSuite = suite{arxivContenders, arxivDefaults, func(ctx context.Context, s *server, opts options) error {
-	return (&arxivSuite{options: opts, sizes: arxivSizes}).run(ctx, s)
+// arxivSuite times the arxiv job. The small input goes first: it shows a broken manager in seconds.
+var arxivSuite = suite{"arxiv", []benchCase{
+	{"arxiv-small", func(ctx context.Context, s *server, opts options) ([]outcome, error) {
+		if opts.scaling { // it has one size
+			return nil, nil
+		}
+		in, err := snapshots{opts}.small(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return measureArxiv(ctx, s, opts, in)
+	}},
+	{"arxiv-large", func(ctx context.Context, s *server, opts options) ([]outcome, error) {
+		inputs, err := snapshots{opts}.large(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return measureArxiv(ctx, s, opts, inputs...)
+	}},
 }}
 
-func (a *arxivSuite) run(ctx context.Context, s *server) error {
-	inputs, err := a.largeInputs(ctx)
-	if err != nil {
-		return err
+func measureArxiv(ctx context.Context, s *server, opts options, inputs ...input) (outcomes []outcome, _ error) {
+	storage, tuning := "", recipe{}
+	if opts.arxiv.tunedTables {
+		storage, tuning.note = inlineStorage, ", into tables "+inlineStorage
 	}
-	// The small input goes first: it shows a broken manager in seconds.
-	if slices.Contains(a.only, windrowName) {
-		small, err := a.smallInput(ctx)
-		if err != nil {
-			return err
-		}
-		if err := a.measure(ctx, s, small, []string{windrowName}); err != nil {
-			return err
-		}
-	}
+	create := func(ctx context.Context) error { return s.createTables(ctx, arxivTables, storage) }
 	for _, in := range inputs {
-		if err := a.measure(ctx, s, in, a.only); err != nil {
-			return err
+		title := fmt.Sprintf("%s of %s", humanize.Bytes(uint64(in.size)), in.origin)
+		progress("%s", title)
+		bySQL := sqlOnly(s, in, storage)
+		bySQL.note += tuning.note
+		refDir := filepath.Join(opts.dir, "reference-"+fingerprint(in.version, parseStaged, fmt.Sprint(arxivTables), digestQuery))
+		ref, err := loadReference(ctx, s, reference{dir: refDir, tables: arxivTables, parts: arxivFloorConnections}, bySQL)
+		if err != nil {
+			return nil, err
 		}
+		args := []string{"run", "arxiv", "file=" + in.path}
+		o, err := race(title, opts.choose(
+			windrow(s, opts, args, in.path),
+			distributed(s, opts, args, in.path).onRequest(),
+			floor(ctx, s, ref, tuning).after(create),
+			clientFloor(s, ref, tuning).after(create),
+			bySQL,
+		), opts.rounds, ref.attempt(ctx, s))
+		if err != nil {
+			return nil, err
+		}
+		outcomes = append(outcomes, o)
 	}
-	return nil
-}
-
-// measure races the named contenders on one input, and prints the results.
-func (a *arxivSuite) measure(ctx context.Context, s *server, in input, names []string) error {
-	title := fmt.Sprintf("%s of %s", humanize.Bytes(uint64(in.size)), in.origin)
-	progress("%s", title)
-	storage := ""
-	if a.tunedTables {
-		storage = inlineStorage
-		title += "; the tables of floor and sql-only are " + storage
-	}
-	bySQL := sqlOnly(s, in, storage)
-	refDir := filepath.Join(a.dir, "reference-"+fingerprint(in.version, parseStaged, fmt.Sprint(arxivTables), digestQuery))
-	ref, err := loadReference(ctx, s, reference{dir: refDir, tables: arxivTables, parts: arxivFloorConnections}, bySQL)
-	if err != nil {
-		return err
-	}
-	args := append([]string{"run", "arxiv", "file=" + in.path, "--json"}, a.managerFlags...)
-	contenders := chosen(names,
-		windrow(s, a.options, args, in.path),
-		distributed(s, a.options, args, in.path),
-		floor(ctx, s, ref, storage),
-		clientFloor(s, ref, storage),
-		bySQL,
-	)
-	results, err := race(contenders, a.rounds, ref.attempt(ctx, s))
-	if err != nil {
-		return err
-	}
-	return printResults(title, ref.digests, results)
+	return outcomes, nil
 }

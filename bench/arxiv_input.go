@@ -39,27 +39,30 @@ func inputAt(path, origin string) (input, error) {
 	return input{path, info.Size(), origin, fmt.Sprint(path, info.Size(), info.ModTime().UnixNano())}, nil
 }
 
-func (a *arxivSuite) smallInput(ctx context.Context) (input, error) {
-	if a.smallFile != "" {
-		return inputAt(a.smallFile, filepath.Base(a.smallFile))
+// snapshots makes the inputs that the options ask for.
+type snapshots struct{ options }
+
+func (a snapshots) small(ctx context.Context) (input, error) {
+	if a.arxiv.smallFile != "" {
+		return inputAt(a.arxiv.smallFile, filepath.Base(a.arxiv.smallFile))
 	}
 	return a.generated(ctx, snapshot.Config{Records: smallRecords}, fmt.Sprintf("%d generated records", smallRecords))
 }
 
-func (a *arxivSuite) largeInputs(ctx context.Context) ([]input, error) {
-	if a.file != "" {
-		in, err := inputAt(a.file, filepath.Base(a.file))
+func (a snapshots) large(ctx context.Context) ([]input, error) {
+	if a.arxiv.file != "" {
+		in, err := inputAt(a.arxiv.file, filepath.Base(a.arxiv.file))
 		return []input{in}, err
 	}
 	var inputs []input
-	for _, text := range a.sizes {
+	for _, text := range a.arxiv.sizes {
 		size, err := humanize.ParseBytes(text)
 		if err != nil || size == 0 {
 			return nil, fmt.Errorf("--sizes: %q is not a size such as 1GB", text)
 		}
 		size = max(uint64(float64(size)*a.scale), 1)
 		var in input
-		if a.repeat != "" {
+		if a.arxiv.repeat != "" {
 			in, err = a.repeated(ctx, int64(size))
 		} else {
 			in, err = a.generated(ctx, snapshot.Config{Bytes: int64(size)}, "generated records")
@@ -72,7 +75,7 @@ func (a *arxivSuite) largeInputs(ctx context.Context) ([]input, error) {
 	return inputs, nil
 }
 
-func (a *arxivSuite) generated(ctx context.Context, cfg snapshot.Config, origin string) (input, error) {
+func (a snapshots) generated(ctx context.Context, cfg snapshot.Config, origin string) (input, error) {
 	// A sample stands for the generator's version, so that changing it leaves no stale file in use.
 	var sample strings.Builder
 	if _, err := snapshot.Write(&sample, snapshot.Config{Records: smallRecords}); err != nil {
@@ -84,8 +87,8 @@ func (a *arxivSuite) generated(ctx context.Context, cfg snapshot.Config, origin 
 	})
 }
 
-func (a *arxivSuite) repeated(ctx context.Context, size int64) (input, error) {
-	source, err := inputAt(a.repeat, "")
+func (a snapshots) repeated(ctx context.Context, size int64) (input, error) {
+	source, err := inputAt(a.arxiv.repeat, "")
 	if err != nil {
 		return input{}, err
 	}
@@ -116,7 +119,7 @@ func repeatLines(w io.Writer, lines []byte, size int64) error {
 }
 
 // made returns the input cached under key, writing it first if need be.
-func (a *arxivSuite) made(ctx context.Context, origin, key string, write func(io.Writer) error) (input, error) {
+func (a snapshots) made(ctx context.Context, origin, key string, write func(io.Writer) error) (input, error) {
 	if err := ctx.Err(); err != nil {
 		return input{}, err
 	}

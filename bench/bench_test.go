@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -20,8 +21,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 // loaded returns a server on which sql-only has loaded a generated snapshot.
 func loaded(t *testing.T) (*server, input) {
 	t.Helper()
-	suite := arxivSuite{options: options{dir: t.TempDir()}}
-	in, err := suite.generated(t.Context(), snapshot.Config{Seed: 3, Records: 2000}, "")
+	in, err := snapshots{options{dir: t.TempDir()}}.generated(t.Context(), snapshot.Config{Seed: 3, Records: 2000}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +79,8 @@ func TestFloorReproducesTheReference(t *testing.T) {
 		t.Fatal(err)
 	}
 	empty := &server{url: pgtest.URL(t)}
-	if _, err := floor(t.Context(), empty, ref, "").run(t.Context()); err != nil {
+	create := func(ctx context.Context) error { return empty.createTables(ctx, arxivTables, "") }
+	if _, err := floor(t.Context(), empty, ref, recipe{}).after(create).run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if got := mustDigest(t, empty); !slices.Equal(got, want) {

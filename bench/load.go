@@ -1,58 +1,91 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"slices"
 )
 
-var loadDefaults = []string{windrowName, floorName, psqlName, pgloaderName, parallelCopyName}
-
-// loadSuite times loads into an existing table, which is empty and has no index.
-var loadSuite = suite{append([]string{distributedName, clientFloorName}, loadDefaults...), loadDefaults, func(ctx context.Context, s *server, opts options) error {
-	opts.only = installed(opts.only)
-	for _, in := range []struct {
-		shape
-		format string
-	}{{narrow, csvFormat}, {wide, csvFormat}, {narrow, jsonFormat}} {
-		if err := measureLoad(ctx, s, opts, in.scaled(opts.scale), in.format); err != nil {
-			return err
-		}
-	}
-	return nil
+// loadSuite times large loads into an existing table, which is empty and has no index.
+var loadSuite = suite{"load", []benchCase{
+	single("load-csv", loading{shape: narrow, format: csv, loaders: true}.run),
+	single("load-text", loading{shape: wide, format: csv, loaders: true}.run),
+	single("load-jsonl", loading{shape: narrow, format: jsonLines, loaders: true}.run),
 }}
 
-func measureLoad(ctx context.Context, s *server, opts options, sh shape, format string) error {
-	title := "Load " + sh.describe(format)
+// A loading is the work of bringing files into a table.
+type loading struct {
+	shape  // what the table must hold in the end
+	format format
+	about  string // what is special about it, for its title
+	input  shape  // what the files hold, if that differs
+
+	missing bool     // the table does not exist beforehand
+	old     shape    // what it holds beforehand, if anything
+	setup   []string // adds its keys, indexes and checks
+
+	flags           []string // of manager load
+	byFloor, byPsql recipe
+	loaders         bool // the other loaders can do it too
+	pgloader        bool // pgloader is the only one that can do it unaided, so it runs by default
+}
+
+// ways returns the ways to Windrow that a race has, given the input's path and the arguments of manager load or export.
+type ways func(path string, args []string) []contender
+
+// usualWays is the command line, in one process and, on request, with workers.
+func usualWays(s *server, opts options) ways {
+	return func(_ string, args []string) []contender {
+		return []contender{windrow(s, opts, args), distributed(s, opts, args).onRequest()}
+	}
+}
+
+func (l loading) run(ctx context.Context, s *server, opts options) (outcome, error) {
+	return l.race(ctx, s, opts, usualWays(s, opts))
+}
+
+func (l loading) race(ctx context.Context, s *server, opts options, ours ways) (outcome, error) {
+	sh := l.scaled(opts.scale)
+	title := l.format.describe(sh) + l.about
 	progress("%s", title)
 	ref, err := sh.reference(ctx, s, opts.dir)
 	if err != nil {
-		return err
+		return outcome{}, err
 	}
-	path, err := sh.file(ctx, s, opts.dir, format)
+	path, err := cmp.Or(l.input, l.shape).scaled(opts.scale).file(ctx, s, opts.dir, l.format)
 	if err != nil {
-		return err
+		return outcome{}, err
 	}
-	existing := func(c contender) contender {
-		run := c.run
-		c.run = func(ctx context.Context) (measurement, error) {
-			if err := s.createTables(ctx, ref.tables, ""); err != nil {
-				return measurement{}, err
-			}
-			return run(ctx)
-		}
-		return c
-	}
-	args := []string{"load", path, "--table", sh.name, "--json"}
-	results, err := race(chosen(opts.only,
-		existing(windrow(s, opts, args, path)),
-		existing(distributed(s, opts, args, path)),
-		floor(ctx, s, ref, ""),
-		clientFloor(s, ref, ""),
-		existing(psqlLoader(s, sh.table, path)),
-		existing(parallelCopy(s, sh.table, path)),
-		existing(pgloader(s, sh.table, path)),
-	), opts.rounds, ref.attempt(ctx, s))
+	prepare, err := l.preparation(ctx, s, opts)
 	if err != nil {
-		return err
+		return outcome{}, err
 	}
-	return printResults(title, ref.digests, results)
+	contenders := ours(path, append([]string{"load", path, "--table", sh.name}, l.flags...))
+	for i := range contenders {
+		contenders[i].reads = []string{path}
+	}
+	contenders = append(contenders, floor(ctx, s, ref, l.byFloor), clientFloor(s, ref, l.byFloor), psqlLoader(s, sh.table, path, l.format, l.byPsql))
+	if l.loaders {
+		contenders = append(contenders, parallelCopy(s, sh.table, path), pgloader(s, sh.table, path).onRequest())
+	} else if l.pgloader {
+		contenders = append(contenders, pgloader(s, sh.table, path))
+	}
+	for i, c := range contenders {
+		contenders[i] = c.after(prepare)
+	}
+	return race(title, opts.choose(contenders...), opts.rounds, ref.attempt(ctx, s))
+}
+
+// preparation returns the way from an empty database to the one that the load meets.
+func (l loading) preparation(ctx context.Context, s *server, opts options) (func(context.Context) error, error) {
+	switch {
+	case l.missing:
+		return func(context.Context) error { return nil }, nil
+	case l.old.rows == 0:
+		return func(ctx context.Context) error {
+			return execOn(ctx, s.url, slices.Concat([]string{l.create("")}, l.setup)...)
+		}, nil
+	}
+	old, err := l.old.scaled(opts.scale).reference(ctx, s, opts.dir)
+	return func(ctx context.Context) error { return old.restore(ctx, s, l.setup...) }, err
 }

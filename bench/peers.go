@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,20 +16,6 @@ const (
 	pgloaderName     = "pgloader"
 	parallelCopyName = "timescaledb-parallel-copy"
 )
-
-// installed leaves out, and names, the programs that are not there to be timed.
-func installed(names []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		if name != psqlName && name != pgloaderName && name != parallelCopyName {
-			return false
-		}
-		_, err := exec.LookPath(name)
-		if err != nil {
-			fmt.Printf("Left out: %s, which is not on PATH\n", name)
-		}
-		return err != nil
-	})
-}
 
 // runPeer times a program. It is told of the server through its environment, where no password shows.
 func runPeer(ctx context.Context, s *server, program string, args ...string) (measurement, error) {
@@ -48,24 +33,14 @@ func runPeer(ctx context.Context, s *server, program string, args ...string) (me
 	for name, values := range address.Query() {
 		env = append(env, "PG"+strings.ToUpper(name)+"="+values[0])
 	}
-	if err := forgetOwnPeak(); err != nil {
-		return measurement{}, err
-	}
 	p := newProcess(ctx, program, env, program, args...)
 	p.Stdout = p.Stderr
-	var most peak
-	m, err := timed(func() (err error) {
-		if err = p.Start(); err == nil {
-			most, err = p.wait()
-		}
-		return err
-	})
-	m.peaks = []peak{most}
-	return m, err
+	return p.measure()
 }
 
+// runPsql runs the commands in one transaction.
 func runPsql(ctx context.Context, s *server, commands ...string) (measurement, error) {
-	args := []string{"--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"}
+	args := []string{"--no-psqlrc", "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1"}
 	for _, command := range commands {
 		args = append(args, "--command="+command)
 	}
@@ -73,6 +48,11 @@ func runPsql(ctx context.Context, s *server, commands ...string) (measurement, e
 }
 
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// shellWord quotes a path for the shell, but for its wildcards.
+func shellWord(path string) string {
+	return "'" + strings.NewReplacer("'", `'\''`, "*", "'*'").Replace(path) + "'"
+}
 
 // None of these reads JSON Lines. They put each line in a staging table, which the server then takes apart.
 const (
@@ -83,7 +63,7 @@ const (
 
 // peerLoader is a contender whose load fills the table that it is given.
 func peerLoader(s *server, t table, path, name, note string, load func(ctx context.Context, table string) (measurement, error)) contender {
-	c := contender{name: name, note: note, reads: []string{path}, once: name == pgloaderName}
+	c := contender{name: name, note: note, needs: []string{name}, reads: []string{path}, once: name == pgloaderName}
 	if !isJSONLines(path) {
 		c.run = func(ctx context.Context) (measurement, error) { return load(ctx, t.name) }
 		return c
@@ -106,16 +86,28 @@ func peerLoader(s *server, t table, path, name, note string, load func(ctx conte
 	return c
 }
 
-func isJSONLines(path string) bool { return strings.HasSuffix(path, "."+jsonFormat) }
+func isJSONLines(path string) bool { return strings.HasSuffix(path, jsonLines.extension) }
 
-func psqlLoader(s *server, t table, path string) contender {
-	options := "(FORMAT csv, HEADER)"
-	if isJSONLines(path) {
-		options = wholeLines
+func psqlLoader(s *server, t table, path string, f format, how recipe) contender {
+	source, note := literal(path), "`\\copy … from`"
+	if f.feed != "" {
+		source, note = "PROGRAM "+literal(f.feed+" "+shellWord(path)), "`\\copy … from program '"+f.feed+" …'`"
 	}
-	return peerLoader(s, t, path, psqlName, `\copy … from`, func(ctx context.Context, table string) (measurement, error) {
-		return runPsql(ctx, s, `\copy `+table+" FROM "+literal(path)+" "+options)
+	c := peerLoader(s, t, path, psqlName, note+how.note, func(ctx context.Context, table string) (measurement, error) {
+		before, into := how.around(table)
+		if how.first != "" {
+			before = append(before, how.first)
+		}
+		return runPsql(ctx, s, slices.Concat(before, []string{`\copy ` + into + " FROM " + source + " " + f.options}, how.then)...)
 	})
+	c.needs = append(c.needs, programOf(f.feed)...)
+	return c
+}
+
+// programOf returns the first word of a shell command, if it has one.
+func programOf(command string) []string {
+	words := strings.Fields(command)
+	return words[:min(len(words), 1)]
 }
 
 func parallelCopy(s *server, t table, path string) contender {
@@ -132,7 +124,7 @@ func parallelCopy(s *server, t table, path string) contender {
 }
 
 func pgloader(s *server, t table, path string) contender {
-	const tuning = "on error stop, workers = 4, concurrency = 2, batch rows = 25000, prefetch rows = 25000"
+	const tuning = "on error resume next, workers = 4, concurrency = 2, batch rows = 25000, prefetch rows = 25000"
 	dialect := `skip header = 1, fields terminated by ',', fields optionally enclosed by '"', fields escaped by double-quote`
 	if isJSONLines(path) {
 		dialect = "fields terminated by '0x02', fields not enclosed"
@@ -150,4 +142,15 @@ func pgloader(s *server, t table, path string) contender {
 		}
 		return runPeer(ctx, s, pgloaderName, "--quiet", "--root-dir", folder, "--logfile", folder+"/log", folder+"/script.load")
 	})
+}
+
+func psqlExporter(s *server, t table, path string, f format) contender {
+	command, target, how := `\copy `+f.source(t.name)+" to ", literal(path), "…"
+	if f.drain != "" {
+		target, how = "PROGRAM "+literal(f.drain+" > "+shellWord(path)), "program '"+f.drain+" > …'"
+	}
+	return contender{
+		name: psqlName, note: "`" + command + how + "`, which syncs nothing", needs: append(programOf(f.drain), psqlName),
+		run: func(ctx context.Context) (measurement, error) { return runPsql(ctx, s, command+target+" "+f.options) },
+	}
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,6 +42,39 @@ func newProcess(ctx context.Context, name string, env []string, program string, 
 	p.Cancel = p.terminate
 	p.WaitDelay = stopGrace
 	return p
+}
+
+// startResident starts a server, and returns the line that it prints when it is ready.
+func (p *process) startResident() (string, error) {
+	stdout, err := p.StdoutPipe()
+	if err = errors.Join(err, forgetOwnPeak()); err != nil {
+		return "", err
+	}
+	if err := p.Start(); err != nil {
+		return "", err
+	}
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		_, stopErr := p.stop()
+		return "", errors.Join(fmt.Errorf("read the address of %s: %w", p.name, err), stopErr)
+	}
+	return strings.TrimSpace(line), nil
+}
+
+// measure times the process from start to exit.
+func (p *process) measure() (measurement, error) {
+	if err := forgetOwnPeak(); err != nil {
+		return measurement{}, err
+	}
+	var most peak
+	m, err := timed(func() (err error) {
+		if err = p.Start(); err == nil {
+			most, err = p.wait()
+		}
+		return err
+	})
+	m.peaks = []peak{most}
+	return m, err
 }
 
 func (p *process) terminate() error { return p.Process.Signal(syscall.SIGTERM) }

@@ -2,25 +2,43 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 )
 
-// A contender is one way of doing a suite's work.
+// A contender is one way of doing a case's work.
 type contender struct {
 	name  string
+	way   string   // by which a user reaches Windrow, if that needs saying
 	note  string   // how it works, for the report
+	needs []string // programs on PATH
 	reads []string // files to have in the page cache
 	once  bool     // it is too slow to run in every round
+	extra bool     // it runs only if it is asked for
 	// run starts, for a loader, from an empty database. Only its call of timed counts.
 	run func(ctx context.Context) (measurement, error)
 }
 
-func chosen(names []string, contenders ...contender) []contender {
-	return slices.DeleteFunc(contenders, func(c contender) bool { return !slices.Contains(names, c.name) })
+func (c contender) isWindrow() bool { return strings.HasPrefix(c.name, windrowName) }
+func (c contender) isPeer() bool    { return !c.isWindrow() && !strings.HasPrefix(c.name, floorName) }
+
+func (c contender) onRequest() contender {
+	c.extra = true
+	return c
+}
+
+// after has prepare come before each run, untimed.
+func (c contender) after(prepare func(context.Context) error) contender {
+	run := c.run
+	c.run = func(ctx context.Context) (measurement, error) {
+		if err := prepare(ctx); err != nil {
+			return measurement{}, err
+		}
+		return run(ctx)
+	}
+	return c
 }
 
 // A measurement is the outcome of one run.
@@ -50,8 +68,29 @@ func (r result) median() time.Duration {
 	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
 }
 
+// An outcome is the results of one race.
+type outcome struct {
+	name    string // of its case
+	title   string
+	results []result
+}
+
+// fastest returns the best of the results whose contenders are of a kind.
+func (o outcome) fastest(kind func(contender) bool) (best result, ok bool) {
+	for _, r := range o.results {
+		if kind(r.contender) && (!ok || r.median() < best.median()) {
+			best, ok = r, true
+		}
+	}
+	return best, ok
+}
+
+func named(name string) func(contender) bool {
+	return func(c contender) bool { return c.name == name }
+}
+
 // race runs the contenders in turns, and fails as soon as an attempt does.
-func race(contenders []contender, rounds int, attempt func(contender) (measurement, error)) ([]result, error) {
+func race(title string, contenders []contender, rounds int, attempt func(contender) (measurement, error)) (outcome, error) {
 	results := make([]result, len(contenders))
 	for i, c := range contenders {
 		results[i].contender = c
@@ -65,13 +104,13 @@ func race(contenders []contender, rounds int, attempt func(contender) (measureme
 			}
 			m, err := attempt(r.contender)
 			if err != nil {
-				return nil, fmt.Errorf("%s, round %d: %w", r.name, round+1, err)
+				return outcome{}, fmt.Errorf("%s, round %d: %w", r.name, round+1, err)
 			}
 			progress("  round %d: %s %.3f s", round+1, r.name, m.elapsed.Seconds())
 			r.rounds = append(r.rounds, m)
 		}
 	}
-	return results, nil
+	return outcome{title: title, results: results}, nil
 }
 
 // attempt runs the contender once, from the state that every run starts in.
@@ -90,20 +129,4 @@ func (c contender) attempt(ctx context.Context, s *server, tables []table) (meas
 	}
 	digests, err := s.digests(ctx, tables)
 	return m, digests, err
-}
-
-// check refuses options that would otherwise fail only after minutes of preparation.
-func (o *options) check(contenders []string) error {
-	if o.rounds < 1 || o.workers < 1 || len(o.only) == 0 {
-		return errors.New("--rounds, --workers and --only each need at least one")
-	}
-	if o.scale <= 0 {
-		return errors.New("--scale must be above 0")
-	}
-	for _, name := range o.only {
-		if !slices.Contains(contenders, name) {
-			return fmt.Errorf("--only: there is no %q; choose from %s", name, strings.Join(contenders, ", "))
-		}
-	}
-	return o.checkPrograms()
 }

@@ -6,8 +6,8 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 )
@@ -17,7 +17,7 @@ func printSetting(ctx context.Context, s *server) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Machine:  %s\nPostgres: %s, %s\nSettings: %s\n", describeMachine(), version, s.origin, strings.Join(settings, " "))
+	fmt.Printf("- Machine: %s\n- Postgres: %s, %s\n- Settings: `%s`\n", describeMachine(), version, s.origin, strings.Join(settings, " "))
 	return nil
 }
 
@@ -41,66 +41,101 @@ func procField(path, name string) string {
 	return ""
 }
 
-// printResults prints one race: each round, the medians, and Windrow's ratios to the others.
-func printResults(title string, digests []digest, results []result) error {
-	if len(results) == 0 {
-		return nil
-	}
-	var rows []string
-	for _, d := range digests {
-		rows = append(rows, fmt.Sprintf("%s rows in %s", humanize.Comma(d.Rows), d.Table))
-	}
-	lines := [][]string{{"seconds"}}
-	rounds := 0
-	for _, r := range results {
-		rounds = max(rounds, len(r.rounds))
-	}
-	for round := range rounds {
-		lines[0] = append(lines[0], fmt.Sprintf("round %d", round+1))
-	}
-	lines[0] = append(lines[0], "median", "peak memory")
-	for _, r := range results {
-		line := []string{r.name}
-		for _, m := range r.rounds {
-			line = append(line, fmt.Sprintf("%.3f", m.elapsed.Seconds()))
-		}
-		line = append(line, make([]string, rounds-len(r.rounds))...)
-		lines = append(lines, append(line, fmt.Sprintf("%.3f", r.median().Seconds()), r.describePeaks()))
-	}
-	for _, ours := range results {
-		for _, other := range results {
-			if ours.isWindrow() && !other.isWindrow() {
-				lines = append(lines, ratioLine(ours, other))
+// An entry is a line of a table or a bar of the chart: one of Windrow's results, in its race.
+type entry struct {
+	outcome
+	ours result
+}
+
+func (sec section) entries() (entries []entry) {
+	for _, o := range sec.outcomes {
+		for _, r := range o.results {
+			if r.isWindrow() {
+				entries = append(entries, entry{o, r})
 			}
 		}
 	}
-
-	var text strings.Builder
-	fmt.Fprintf(&text, "\n%s\nEvery run left the reference's rows: %s\n\n", title, strings.Join(rows, ", "))
-	for _, line := range lines {
-		text.WriteString(strings.Join(line, "\t") + "\n")
-	}
-	text.WriteString("\n")
-	for _, r := range results {
-		fmt.Fprintf(&text, "%s:\t%s\n", r.name, r.note)
-	}
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	if _, err := out.Write([]byte(text.String())); err != nil {
-		return err
-	}
-	return out.Flush()
+	return entries
 }
 
-func (r result) isWindrow() bool { return r.name == windrowName || r.name == distributedName }
-
-// ratioLine has a ratio per round, and last the ratio of the medians.
-func ratioLine(ours, other result) []string {
-	line := []string{ours.name + " / " + other.name}
-	for round, m := range other.rounds {
-		line = append(line, fmt.Sprintf("%.2fx", ours.rounds[round].elapsed.Seconds()/m.elapsed.Seconds()))
+func (e entry) label() string {
+	if e.ours.way != "" {
+		return e.title + ", " + e.ours.way
 	}
-	line = append(line, make([]string, len(ours.rounds)-len(other.rounds))...)
-	return append(line, fmt.Sprintf("%.2fx", ours.median().Seconds()/other.median().Seconds()), "")
+	return e.title
+}
+
+// markdown has the medians, Windrow's ratios to the floor and to the best peer, and how each contender went about it.
+func (sec section) markdown() string {
+	var others, notes []string
+	for _, o := range sec.outcomes {
+		for _, r := range o.results {
+			if !r.isWindrow() && !slices.Contains(others, r.name) {
+				others = append(others, r.name)
+			}
+			var times []string
+			for _, m := range r.rounds {
+				times = append(times, fmt.Sprintf("%.3f", m.elapsed.Seconds()))
+			}
+			notes = append(notes, fmt.Sprintf("- %s, %s (%s s): %s\n", o.name, r.name, strings.Join(times, ", "), r.note))
+		}
+	}
+	if len(notes) == 0 {
+		return ""
+	}
+	lines := [][]string{slices.Concat([]string{"Case", "Work", "Windrow"}, others, []string{"Windrow / floor", "Speed-up on best peer", "Peak memory"})}
+	for _, e := range sec.entries() {
+		line := []string{"`" + e.name + "`", e.label(), seconds(e.ours)}
+		for _, name := range others {
+			other, _ := e.fastest(named(name))
+			line = append(line, seconds(other))
+		}
+		floor, _ := e.fastest(named(floorName))
+		peer, _ := e.fastest(contender.isPeer)
+		lines = append(lines, append(line, ratio(e.ours, floor), ratio(peer, e.ours), e.ours.describePeaks()))
+	}
+	return fmt.Sprintf("\n## %s\n\nMedian seconds. Every run left the reference's rows.\n\n%s\n%s", sec.name, markdownTable(lines), strings.Join(notes, ""))
+}
+
+// scalingMarkdown compares two runs of a suite, the second on inputs that are growth times as large.
+func scalingMarkdown(small, large section) string {
+	lines := [][]string{{"Case", "Work", "Seconds", fmt.Sprintf("At %d times", growth), "Ratio", "Peak memory", fmt.Sprintf("At %d times", growth)}}
+	for i, o := range small.outcomes {
+		for j, r := range o.results {
+			grown, label := large.outcomes[i].results[j], o.title
+			if r.name != windrowName {
+				label += ": " + r.name
+			}
+			lines = append(lines, []string{"`" + o.name + "`", label, seconds(r), seconds(grown), ratio(grown, r), r.describePeaks(), grown.describePeaks()})
+		}
+	}
+	return fmt.Sprintf("\n## %s, scaling\n\n%s", small.name, markdownTable(lines))
+}
+
+// markdownTable aligns all but the first two columns to the right.
+func markdownTable(lines [][]string) string {
+	var text strings.Builder
+	for i, line := range lines {
+		if text.WriteString("| " + strings.Join(line, " | ") + " |\n"); i == 0 {
+			text.WriteString("|---|---|" + strings.Repeat("---:|", len(line)-2) + "\n")
+		}
+	}
+	return text.String()
+}
+
+// seconds is empty for a contender that did not run, and so is a ratio with it.
+func seconds(r result) string {
+	if r.rounds == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.2f", r.median().Seconds())
+}
+
+func ratio(a, b result) string {
+	if a.rounds == nil || b.rounds == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.2f", a.median().Seconds()/b.median().Seconds())
 }
 
 // describePeaks gives each process's highest peak over the rounds.
@@ -110,7 +145,11 @@ func (r result) describePeaks() string {
 		for _, m := range r.rounds {
 			p.bytes = max(p.bytes, m.peaks[i].bytes)
 		}
-		parts = append(parts, p.process+" "+humanize.Bytes(uint64(p.bytes)))
+		part := humanize.Bytes(uint64(p.bytes))
+		if len(r.rounds[0].peaks) > 1 {
+			part = p.process + " " + part
+		}
+		parts = append(parts, part)
 	}
 	return strings.Join(parts, ", ")
 }

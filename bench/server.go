@@ -23,6 +23,7 @@ type server struct {
 	database string
 	url      string // of that database
 	origin   string // for the report
+	inUse    bool   // resident workers are connected, so the database and Windrow's state must stay
 }
 
 // withServer calls use with the server that the options ask for, and leaves nothing of ours behind.
@@ -89,15 +90,22 @@ func (s *server) dropStatement() string {
 	return "DROP DATABASE IF EXISTS " + s.database + " WITH (FORCE)"
 }
 
-// reset gives the next contender an empty database, and no earlier run's writes to wait for.
+// reset gives the next contender an empty database.
 func (s *server) reset(ctx context.Context) error {
-	err := execOn(ctx, s.adminURL, s.dropStatement(),
-		"CREATE DATABASE "+s.database+" TEMPLATE template0 ENCODING 'UTF8'", "CHECKPOINT")
-	if err != nil {
+	statements := []string{s.dropStatement(), "CREATE DATABASE " + s.database + " TEMPLATE template0 ENCODING 'UTF8'"}
+	if s.inUse {
+		statements = []string{"DROP SCHEMA public CASCADE", "CREATE SCHEMA public"}
+	}
+	if err := execOn(ctx, s.adminURL, statements...); err != nil {
 		return fmt.Errorf("make an empty database: %w", err)
 	}
-	syscall.Sync()
-	return nil
+	return s.flush(ctx)
+}
+
+// flush leaves the next contender no earlier writes to wait for.
+func (s *server) flush(ctx context.Context) error {
+	defer syscall.Sync()
+	return execOn(ctx, s.adminURL, "CHECKPOINT")
 }
 
 // canRead reports whether the server itself can open a file of ours.

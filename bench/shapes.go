@@ -1,108 +1,138 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"io"
-	"path/filepath"
 	"strings"
-
-	"github.com/dustin/go-humanize"
-	"github.com/jackc/pgx/v5"
 )
 
-// A shape is a table, and the rows that the load and export suites move.
-type shape struct {
-	table
-	title  string
-	rows   int64
-	values string // a select list over n, from 1, and h, a hash of n that is not negative
-}
+// shapesSuite times inputs and tables that are unlike those of the other suites. Each takes Windrow about a second.
+var shapesSuite = suite{"shapes", []benchCase{
+	single("two-columns", loading{shape: twoColumns, format: csv}.run),
+	single("200-columns", loading{shape: manyColumns, format: csv}.run),
+	single("large-records", loading{shape: largeRecords, format: csv}.run),
+	single("small-files", loading{shape: narrow.sized(10_000 * smallFileRows), format: smallFiles}.run),
+	single("gzip", loading{shape: narrow.sized(1_000_000), format: gzipCSV}.run),
+	single("zstd", loading{shape: narrow.sized(1_000_000), format: zstdCSV}.run),
+	single("json-array", fromArray(narrow.sized(500_000)).run),
+	single("new-table", intoMissing(inferable).run),
+	single("indexed", intoIndexed(narrow.sized(300_000)).run),
+	single("upsert", upserting(narrow.sized(300_000)).run),
+	single("replace", replacing(narrow.sized(500_000)).run),
+	single("bad-values", withBadValues(narrow.sized(300_000)).run),
+	single("refused-rows", withRefusedRows(narrow.sized(300_000)).run),
+	single("export-text", exporting{wide.sized(300_000), csv}.run),
+	single("export-gzip", exporting{narrow.sized(1_000_000), gzipCSV}.run),
+	single("export-zstd", exporting{narrow.sized(1_000_000), zstdCSV}.run),
+}}
 
-var narrow = shape{
+var twoColumns = repeating("pairs", "2 integers", 4_000_000, 1, func(int) (string, string) { return "integer", "h % 1000000" })
+
+var manyColumns = repeating("readings", "200 columns", 50_000, 199, func(i int) (string, string) {
+	seed := fmt.Sprintf("(h / %d)", 7*i+1)
+	switch i % 4 {
+	case 0:
+		return "integer", seed + " % 100000"
+	case 1:
+		return "numeric(8,2)", "round(" + seed + " % 100000 / 100.0, 2)"
+	case 2:
+		return "date", "date '2020-01-01' + (" + seed + " % 2003)::int"
+	}
+	return "text", "CASE WHEN " + seed + " % 5 > 0 THEN 'k' || to_hex(" + seed + " % 1000000007) END"
+})
+
+// largeRecords has prose-like lines, with commas and quotes.
+var largeRecords = repeating("documents", "1 MB", 100, 1, func(int) (string, string) {
+	return "text", `(SELECT string_agg(md5((h # line)::text) || ', "' || md5((h # -line)::text) || '" is what the line says, and no more', e'\n')
+		FROM generate_series(1, 9600) line)`
+})
+
+// inferable has the types that a scan of its CSV must arrive at.
+var inferable = shape{
 	table: table{
-		name: "orders", key: "id", columns: "id, customer, amount, score, paid, due, placed, note",
-		definition: "id bigint, customer integer, amount numeric(12,2), score double precision, paid boolean, due date, placed timestamptz, note text",
-		keyless:    true,
+		name: "payments", key: "id", columns: "id, customer, amount, due, placed, note",
+		definition: "id bigint, customer bigint, amount numeric, due date, placed timestamptz, note text", keyless: true,
 	},
-	title: "8 typed columns", rows: 5_000_000,
-	values: `n, h % 1000000, round(h % 9999991 / 100.0, 2), h % 1000000007 / 1000000007::float8, h % 3 = 0, date '2020-01-01' + (h % 2003)::int,
-		timestamptz '2020-01-01 00:00+00' + h % 170000000000 * interval '1 ms', CASE WHEN h % 10 > 0 THEN left(md5(n::text), 8 + (h % 17)::int) END`,
+	title: "6 typed columns", rows: 1_000_000,
+	values: `n, h % 1000000, ` + orderAmount + `, date '2020-01-01' + (h % 2003)::int,
+		timestamptz '2020-01-01 00:00+00' + h % 170000000000 * interval '1 ms', 'note ' || to_hex(h)`,
 }
 
-var wide = func() shape {
-	const texts = 30
-	columns, definition, values := []string{"id"}, []string{"id bigint"}, []string{"n"}
-	for i := range texts {
-		// Some columns need quotes, but none holds a line end, which not every loader can split at.
-		joint := []string{" ", " and ", ", ", " ", ` "or" `}[i%5]
-		name := fmt.Sprintf("text%d", i+1)
-		columns, definition = append(columns, name), append(definition, name+" text")
-		values = append(values, fmt.Sprintf("to_hex(h / %d) || '%s' || to_hex(h # %d)", 1<<i, joint, 7919<<i))
-	}
-	return shape{
-		table: table{name: "profiles", key: "id", columns: strings.Join(columns, ", "), definition: strings.Join(definition, ", "), keyless: true},
-		title: fmt.Sprintf("%d text columns", texts), rows: 500_000, values: strings.Join(values, ", "),
-	}
-}()
+func fromArray(sh shape) loading {
+	return loading{shape: sh, format: jsonArray, byPsql: recipe{
+		note: ", as one value, then `json_populate_recordset`", staging: "document text", first: "ALTER TABLE staged ALTER document SET STORAGE EXTERNAL",
+		then: []string{fmt.Sprintf("INSERT INTO %[1]s SELECT r.* FROM staged, json_populate_recordset(NULL::%[1]s, document::json) r", sh.name)},
+	}}
+}
 
-func (sh shape) scaled(scale float64) shape {
-	sh.rows = max(int64(float64(sh.rows)*scale), 1)
+func intoMissing(sh shape) loading {
+	told := recipe{note: ", after a `CREATE TABLE` that is told the types", first: sh.create("")}
+	return loading{shape: sh, format: csv, about: ", types found by a scan", missing: true, byFloor: told, byPsql: told}
+}
+
+func intoIndexed(sh shape) loading {
+	return loading{shape: sh, format: csv, about: ", 3 indexes", setup: []string{
+		sh.addKey(), "CREATE INDEX ON " + sh.name + " (customer)", "CREATE INDEX ON " + sh.name + " (placed)",
+	}}
+}
+
+// withAmount gives the rows of narrow that meet a condition another amount, of the type that cast names.
+func withAmount(sh shape, condition, amount, cast string) shape {
+	sh.values = strings.Replace(sh.values, orderAmount, fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s::%s END", condition, amount, orderAmount, cast), 1)
 	return sh
 }
 
-func (sh shape) describe(format string) string {
-	return fmt.Sprintf("%s rows of %s, as %s", humanize.Comma(sh.rows), sh.title, strings.ToUpper(format))
-}
-
-// query makes the rows, the same ones every time.
-func (sh shape) query() string {
-	return fmt.Sprintf(`SELECT * FROM (SELECT %s FROM (SELECT n, hashint8extended(n, 0) & x'7fffffffffffffff'::bigint AS h
-		FROM (SELECT generate_series(1, %d::bigint) AS n) numbers OFFSET 0) seeds) made(%s)`, sh.values, sh.rows, sh.columns)
-}
-
-// reference is made in the server, from no file, so that it depends on no loader.
-func (sh shape) reference(ctx context.Context, s *server, dir string) (reference, error) {
-	const floorConnections = 2
-	ref := reference{
-		dir: filepath.Join(dir, "reference-"+fingerprint(sh.query(), sh.definition, digestQuery)), tables: []table{sh.table}, parts: floorConnections,
+// upserting changes a quarter of the rows, adds a quarter, and finds the other half as they are.
+func upserting(sh shape) loading {
+	old := withAmount(sh, "h % 4 = 1", "-1", "numeric")
+	old.where = "h % 4 > 0"
+	excluded := "excluded." + strings.ReplaceAll(sh.columns, ", ", ", excluded.")
+	_, values, _ := strings.Cut(sh.columns, ", ") // the key comes first
+	_, newValues, _ := strings.Cut(excluded, ", ")
+	how := recipe{
+		note: ", to a temporary table, then `INSERT … ON CONFLICT DO UPDATE` where a row differs", staging: "LIKE " + sh.name,
+		then: []string{fmt.Sprintf("INSERT INTO %s AS t TABLE staged ON CONFLICT (%s) DO UPDATE SET (%s) = (%s) WHERE t IS DISTINCT FROM excluded",
+			sh.name, sh.key, values, newValues)},
 	}
-	return loadReference(ctx, s, ref, contender{name: "INSERT", run: func(ctx context.Context) (measurement, error) {
-		if err := s.createTables(ctx, ref.tables, ""); err != nil {
-			return measurement{}, err
-		}
-		return measurement{}, execOn(ctx, s.url, "INSERT INTO "+sh.name+" "+sh.query())
-	}})
+	return loading{
+		shape: sh, format: csv, about: ", upsert with half changed or new", old: old, setup: []string{sh.addKey()},
+		flags: []string{"--mode", "upsert", "--key", sh.key}, byFloor: how, byPsql: how,
+	}
 }
 
-// The formats, by their extensions.
-const (
-	csvFormat  = "csv"
-	jsonFormat = "jsonl"
-)
-
-// wholeLines has COPY move each line as one value, with a quote and a delimiter that JSON cannot hold.
-const wholeLines = `(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')`
-
-// file returns the path of the rows in a format, writing them first if need be.
-func (sh shape) file(ctx context.Context, s *server, dir, format string) (string, error) {
-	statement := "COPY (" + sh.query() + ") TO STDOUT (FORMAT csv, HEADER)"
-	if format == jsonFormat {
-		statement = "COPY (SELECT row_to_json(r) FROM (" + sh.query() + ") r) TO STDOUT " + wholeLines
+func replacing(sh shape) loading {
+	how := recipe{note: ", after a `TRUNCATE`, which shuts readers out", first: "TRUNCATE " + sh.name}
+	return loading{
+		shape: sh, format: csv, about: ", replacing as many", old: withAmount(sh, "true", "-1", "numeric"), setup: []string{sh.addKey()},
+		flags: []string{"--mode", "replace"}, byFloor: how, byPsql: how,
 	}
-	path := filepath.Join(dir, sh.name+"-"+fingerprint(statement)+"."+format)
-	return path, cached(path, func(file io.Writer) error {
-		return connected(ctx, s.url, func(conn *pgx.Conn) error {
-			return copyOut(ctx, conn, file, "SET TimeZone = UTC; SET DateStyle = ISO; "+statement)
-		})
-	})
 }
 
-func copyOut(ctx context.Context, conn *pgx.Conn, file io.Writer, statement string) error {
-	w := bufio.NewWriterSize(file, 1<<20)
-	if _, err := conn.PgConn().CopyTo(ctx, w, statement); err != nil {
-		return err
+// withRejects spoils the amount of 1 row in 100. psql can set rows aside only if it is told
+// the test for a good one, and so it is. The floor gets only the good rows.
+func withRejects(sh shape, about, amount, cast, good string) loading {
+	const spoilt = "h % 100 = 0"
+	input := withAmount(sh, spoilt, amount, cast)
+	sh.where = "NOT " + spoilt
+	return loading{
+		shape: sh, input: input, format: csv, about: about, flags: []string{"--max-rejects", "1000000000"}, pgloader: true,
+		byPsql: recipe{
+			note:    ", to a temporary table, then sorted into two tables by a test that is written for this file",
+			staging: strings.Replace(sh.definition, "amount numeric(12,2)", "amount "+cast, 1),
+			then: []string{
+				fmt.Sprintf("INSERT INTO %s SELECT %s FROM staged WHERE %s", sh.name, strings.Replace(sh.columns, "amount", "amount::numeric", 1), good),
+				"CREATE TABLE rejects AS SELECT * FROM staged WHERE NOT " + good,
+			},
+		},
 	}
-	return w.Flush()
+}
+
+func withBadValues(sh shape) loading {
+	return withRejects(sh, ", 1% not a number", "'n/a'", "text", "amount <> 'n/a'")
+}
+
+func withRefusedRows(sh shape) loading {
+	const good = "amount >= 0"
+	l := withRejects(sh, ", 1% refused by a check", "-1", "numeric", good)
+	l.setup = []string{"ALTER TABLE " + sh.name + " ADD CHECK (" + good + ")"}
+	return l
 }

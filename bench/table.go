@@ -16,6 +16,14 @@ type table struct {
 	keyless    bool // it is not meant to have a primary key
 }
 
+func (t table) create(storage string) string {
+	return fmt.Sprintf("CREATE TABLE %s (%s) %s", t.name, t.definition, storage)
+}
+
+func (t table) addKey() string {
+	return fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s)", t.name, t.key)
+}
+
 // A digest sums up a table's rows, whatever their order.
 type digest struct {
 	Table    string
@@ -25,7 +33,7 @@ type digest struct {
 
 // digestQuery hashes each record's hash again. That one is linear in its
 // columns, so values that had swapped rows would cancel out in the sum.
-const digestQuery = `SELECT count(*), coalesce(sum(hashtextextended(hash_record_extended(ROW(%s), 0)::text, 0)), 0)::text FROM %s`
+const digestQuery = `SELECT count(*), coalesce(sum(hashint8extended(hash_record_extended(ROW(%s), 0), 0)), 0)::text FROM %s`
 
 const ordinaryQuery = `
 	SELECT relpersistence = 'p' AND ($2 OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary))
@@ -38,7 +46,7 @@ const inlineStorage = "WITH (toast_tuple_target = 8160)"
 func (s *server) createTables(ctx context.Context, tables []table, storage string) error {
 	var statements []string
 	for _, t := range tables {
-		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s) %s", t.name, t.definition, storage))
+		statements = append(statements, t.create(storage))
 	}
 	return execOn(ctx, s.url, statements...)
 }

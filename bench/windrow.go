@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -15,32 +13,27 @@ import (
 	"github.com/windrow-batch/windrow/internal/embedded"
 )
 
-// The contenders that every suite has.
+// The ways to Windrow that every case has.
 const (
 	windrowName     = "windrow"
 	distributedName = "windrow-nats"
 )
 
-func (o *options) checkPrograms() error {
-	var programs []string
-	if slices.Contains(o.only, distributedName) {
-		programs = []string{o.manager, o.worker}
-	} else if slices.Contains(o.only, windrowName) {
-		programs = []string{o.manager}
-	}
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%w; run make build first", err)
-		}
-	}
-	return nil
+// command returns the whole of a manager's arguments.
+func (o *options) command(args []string) []string {
+	return slices.Concat(args, []string{"--json"}, o.managerFlags)
+}
+
+// describeCommand leaves out the folder of the inputs.
+func (o *options) describeCommand(program string, args []string) string {
+	return "`" + program + " " + strings.ReplaceAll(strings.Join(o.command(args), " "), o.dir+"/", "") + "`"
 }
 
 // windrow is the manager with nothing configured but the database.
 func windrow(s *server, opts options, args []string, reads ...string) contender {
 	return contender{
 		name:  windrowName,
-		note:  "manager " + strings.Join(args, " ") + ", from start to exit",
+		note:  opts.describeCommand("manager", args) + ", from start to exit",
 		reads: reads,
 		run: func(ctx context.Context) (measurement, error) {
 			return runProcesses(ctx, opts, 0, args, "DATABASE_URL="+s.url)
@@ -52,6 +45,7 @@ func windrow(s *server, opts options, args []string, reads ...string) contender 
 func distributed(s *server, opts options, args []string, reads ...string) contender {
 	return contender{
 		name:  distributedName,
+		way:   "NATS and worker processes",
 		note:  fmt.Sprintf("the same job on an external NATS and %d worker processes, which start with the manager", opts.workers),
 		reads: reads,
 		run: func(ctx context.Context) (measurement, error) {
@@ -84,7 +78,7 @@ func runProcesses(ctx context.Context, opts options, workers int, args []string,
 			}
 			residents = append(residents, worker)
 		}
-		manager := newProcess(ctx, "manager", env, opts.manager, args...)
+		manager := newProcess(ctx, "manager", env, opts.manager, opts.command(args)...)
 		if err := manager.Start(); err != nil {
 			return err
 		}
@@ -102,24 +96,14 @@ func runProcesses(ctx context.Context, opts options, workers int, args []string,
 const natsVerb = "nats"
 
 // startNATS runs this program again as a NATS server, so that its memory is counted apart.
-func startNATS(ctx context.Context) (_ *process, url string, _ error) {
+func startNATS(ctx context.Context) (_ *process, url string, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, "", err
 	}
 	nats := newProcess(ctx, "nats", nil, self, natsVerb)
-	stdout, err := nats.StdoutPipe()
-	if err = errors.Join(err, forgetOwnPeak()); err != nil {
-		return nil, "", err
-	}
-	if err := nats.Start(); err != nil {
-		return nil, "", err
-	}
-	if url, err = bufio.NewReader(stdout).ReadString('\n'); err != nil {
-		_, stopErr := nats.stop()
-		return nil, "", errors.Join(fmt.Errorf("read the address of NATS: %w", err), stopErr)
-	}
-	return nats, strings.TrimSpace(url), nil
+	url, err = nats.startResident()
+	return nats, url, err
 }
 
 func natsCommand() *cobra.Command {
