@@ -47,7 +47,7 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 	}
 	var pooled bool
 	var path string
-	err = pool.AcquireFunc(ctx, func(first *pgxpool.Conn) (err error) {
+	err = withFirst(ctx, pool, func(first *pgxpool.Conn) (err error) {
 		// A pooler refuses a search path, or passes it on to its other clients.
 		if pooled, err = pooler.Between(ctx, first.Conn()); err == nil && !pooled {
 			path, err = pathAroundState(ctx, first.Conn())
@@ -67,6 +67,19 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 		config.ConnConfig.RuntimeParams["search_path"] = path
 	}
 	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+}
+
+// withFirst calls use with a pool's first connection. It waits a while for a server that is full, as one is when
+// many commands start together. Any other failure is more likely a mistake, of which the user should hear at once.
+func withFirst(ctx context.Context, pool *pgxpool.Pool, use func(*pgxpool.Conn) error) error {
+	const tooManyConnections, patience = "53300", time.Minute
+	for retry, started := 1, time.Now(); ; retry++ {
+		err := pool.AcquireFunc(ctx, use)
+		refusal, answered := errors.AsType[*pgconn.PgError](err)
+		if !answered || refusal.Code != tooManyConnections || time.Since(started) > patience || flow.Sleep(ctx, flow.OutageBackoff(retry)) != nil {
+			return err
+		}
+	}
 }
 
 func unreachable(config *pgxpool.Config, err error) error {
