@@ -9,12 +9,12 @@ import (
 
 // makeWay lets a partition that has lost its worker go before those that have not begun,
 // by withdrawing their requests. They are then all dispatched again, in order.
-func (w *watch) makeWay(ctx context.Context, survey repo.Survey) {
+func (w *watch) makeWay(ctx context.Context, survey repo.Survey, now time.Time) {
 	var returned, queued bool
 	w.mu.Lock()
 	for _, p := range survey.Open {
 		if last, known := w.sent[p.ID]; known && p.Status == repo.Pending {
-			returned = returned || last.attempts != p.Attempts && time.Since(last.at) >= lookEvery
+			returned = returned || last.attempts != p.Attempts && now.Sub(last.at) >= lookEvery
 			queued = queued || last.attempts == p.Attempts
 		}
 	}
@@ -31,9 +31,8 @@ func (w *watch) makeWay(ctx context.Context, survey repo.Survey) {
 }
 
 // dispatch sends a request for each pending partition that has none under way.
-func (w *watch) dispatch(ctx context.Context, survey repo.Survey) error {
+func (w *watch) dispatch(ctx context.Context, survey repo.Survey, now time.Time) error {
 	var due []int64
-	now := time.Now()
 	w.mu.Lock()
 	sent := make(map[int64]dispatched, len(survey.Open))
 	for _, p := range survey.Open {

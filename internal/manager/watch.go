@@ -164,8 +164,9 @@ func (w *watch) look(ctx context.Context, survey repo.Survey) (ended bool, outco
 		return failure != nil, failure, err
 	}
 	w.halted = time.Time{}
-	w.makeWay(ctx, survey)
-	undelivered := w.dispatch(ctx, survey)
+	now := time.Now() // one for both, or a partition could be sent again with no way made for it
+	w.makeWay(ctx, survey, now)
+	undelivered := w.dispatch(ctx, survey, now)
 	if time.Since(w.inspected) >= inspectEvery || stalled {
 		if outcome, err = w.inspect(ctx, survey, undelivered); outcome != nil || err != nil {
 			return outcome != nil, outcome, err

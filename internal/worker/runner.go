@@ -175,6 +175,7 @@ func (r *Runner) assignment(ctx context.Context, claim *repo.Claim) (*assignment
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.recent = append(r.recent, a)
+	const most = 32 // or a stream of short jobs would cost memory, and time in the search above
+	r.recent = append(slices.Delete(r.recent, 0, max(len(r.recent)+1-most, 0)), a)
 	return a, nil
 }
