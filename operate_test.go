@@ -3,11 +3,14 @@ package windrow_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"strings"
+	"regexp"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/windrow-batch/windrow"
 	"github.com/windrow-batch/windrow/internal/embedded"
@@ -93,25 +96,31 @@ func TestCloseHandsARunOver(t *testing.T) {
 	expectNumbers(t, db, 2000)
 }
 
-func TestDetachedRunPassesFromOneResidentManagerToTheNext(t *testing.T) {
-	t.Parallel()
-	var hurry atomic.Bool
-	db, j := numbersDatabase(t), crawl(&hurry)
+// distributed starts a NATS server, and returns the way to make clients of it, each with four slots.
+func distributed(t *testing.T, db *pgxpool.Pool, j job.Any) (natsURL string, connect func() *windrow.Client) {
+	t.Helper()
 	nats, err := embedded.StartNATS()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = nats.Close() })
-	connect := func() *windrow.Client {
-		client, err := windrow.New(t.Context(), windrow.Config{DB: db, NATSURL: nats.URL, Jobs: []job.Any{j}, Logger: slog.New(slog.DiscardHandler)})
+	return nats.URL, func() *windrow.Client {
+		client, err := windrow.New(t.Context(), windrow.Config{DB: db, NATSURL: nats.URL, Jobs: []job.Any{j}, Slots: 4, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(client.Close)
 		return client
 	}
+}
+
+func TestDetachedRunPassesFromOneResidentManagerToTheNext(t *testing.T) {
+	t.Parallel()
+	var hurry atomic.Bool
+	db, j := numbersDatabase(t), crawl(&hurry)
+	_, connect := distributed(t, db, j)
 	submitter, worker, first, second := connect(), connect(), connect(), connect()
-	_, err = windrow.Start(t.Context(), submitter, j, none{}, windrow.Detach())
+	_, err := windrow.Start(t.Context(), submitter, j, none{}, windrow.Detach())
 	expectRefusal(t, err, "no resident manager")
 
 	// These end with the test, and show any failure through the run.
@@ -131,14 +140,30 @@ func TestDetachedRunPassesFromOneResidentManagerToTheNext(t *testing.T) {
 	expectRuns(t, db, 1)
 }
 
+// failsWithin expects a run with a time limit to fail with an error like the pattern. A machine can be too slow
+// for the step to have begun within any one limit, so the run is then resumed with a longer one.
+func failsWithin(t *testing.T, first time.Duration, try func(limit time.Duration) (_ windrow.Report, pattern string)) {
+	t.Helper()
+	for limit := first; ; limit *= 3 {
+		report, pattern := try(limit)
+		if regexp.MustCompile(pattern).MatchString(report.Error) {
+			return
+		}
+		if limit >= 9*first {
+			t.Fatalf("error %q, want one like %q", report.Error, pattern)
+		}
+	}
+}
+
 func TestTimeoutFailsARunResumably(t *testing.T) {
 	t.Parallel()
 	db, held := windrowtest.Database(t), newGate()
-	j := job.New("j", held.task("a")).With(job.Options{Timeout: 2 * time.Second, StallTimeout: time.Second})
-	// The tasklet is exempt from the shorter stall timeout.
-	if report := run(t, db, j, none{}, windrow.Failed); !strings.Contains(report.Error, "timed out after 2s") {
-		t.Errorf("error %q", report.Error)
-	}
+	var j *job.Job[none]
+	failsWithin(t, time.Second, func(limit time.Duration) (windrow.Report, string) {
+		// The tasklet is exempt from the shorter stall timeout.
+		j = job.New("j", held.task("a")).With(job.Options{Timeout: 2 * limit, StallTimeout: limit})
+		return run(t, db, j, none{}, windrow.Failed), fmt.Sprint("timed out after ", 2*limit)
+	})
 	close(held.open)
 	run(t, db, j, none{}, windrow.Completed, windrow.Timeout(time.Hour), windrow.StallTimeout(time.Hour))
 }
@@ -150,18 +175,18 @@ func TestStallNamesTheLockThatItWaitedFor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	defer tx.Rollback(t.Context()) //nolint:errcheck // it has ended, unless the test failed
 	if _, err := tx.Exec(t.Context(), `SET LOCAL application_name = 'nightly report'; LOCK numbers`); err != nil {
 		t.Fatal(err)
 	}
 	j := job.New("j", partition.Each(spansOf(10), numbers(func(context.Context, int64) error { return nil })))
-	report, _ := windrowtest.Run(t, db, j, none{}, windrow.StallTimeout(2*time.Second))
+	failsWithin(t, 2*time.Second, func(limit time.Duration) (windrow.Report, string) {
+		return run(t, db, j, none{}, windrow.Failed, windrow.StallTimeout(limit)), fmt.Sprint("no progress for ", limit, ".*nightly report")
+	})
 	if err := tx.Rollback(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if !strings.Contains(report.Error, "no progress for 2s") || !strings.Contains(report.Error, "nightly report") {
-		t.Errorf("error %q", report.Error)
-	}
-	run(t, db, j, none{}, windrow.Completed)
+	run(t, db, j, none{}, windrow.Completed, windrow.StallTimeout(time.Hour))
 	expectNumbers(t, db, 10)
 }
 
@@ -190,7 +215,8 @@ func TestTaskletThatKeepsMeetingAnOutageStallsAndNamesIt(t *testing.T) {
 		_, err := env.DB.Exec(ctx, `DO $$ BEGIN PERFORM pg_sleep(0.1); RAISE 'in a tangle' USING ERRCODE = '40P01'; END $$`)
 		return err
 	}))
-	if report := run(t, windrowtest.Database(t), j, none{}, windrow.Failed, windrow.StallTimeout(4*time.Second)); !strings.Contains(report.Error, "in a tangle") {
-		t.Errorf("error %q", report.Error)
-	}
+	db := windrowtest.Database(t)
+	failsWithin(t, 4*time.Second, func(limit time.Duration) (windrow.Report, string) {
+		return run(t, db, j, none{}, windrow.Failed, windrow.StallTimeout(limit)), "in a tangle"
+	})
 }

@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/windrow-batch/windrow"
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/partition"
@@ -131,7 +134,9 @@ func TestReleasedPartitionGoesBeforeThoseNotBegun(t *testing.T) {
 			return ctx.Err()
 		}
 	})))
-	client := windrowtest.Client(t, db, j) // with four slots
+	natsURL, connect := distributed(t, db, j)
+	client := connect()
+	go func() { _ = client.Work(t.Context()) }() // it ends with the test
 	running := start(t, client, j, none{}, windrow.Partitions(20))
 	for range 4 {
 		<-begun
@@ -146,12 +151,32 @@ func TestReleasedPartitionGoesBeforeThoseNotBegun(t *testing.T) {
 	if err := <-left; err != nil {
 		t.Fatal(err)
 	}
-	// The queue cannot be seen from here; the manager looks four times a second.
-	time.Sleep(2 * time.Second)
+	awaitQueued(t, natsURL, 20-4)
 	finish <- none{}
 	if next := <-begun; next >= 8 {
 		t.Errorf("partition %d went before the released ones", next)
 	}
 	close(finish)
 	wait(t, running, windrow.Completed)
+}
+
+// awaitQueued waits until a NATS server holds just so many requests.
+func awaitQueued(t *testing.T, natsURL string, requests uint64) {
+	t.Helper()
+	conn, err := nats.Connect(natsURL, nats.Timeout(time.Minute))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the requests are queued", func() bool {
+		var queued uint64
+		for stream := range js.ListStreams(t.Context()).Info() {
+			queued += stream.State.Msgs
+		}
+		return queued == requests
+	})
 }

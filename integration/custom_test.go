@@ -81,13 +81,13 @@ func TestServeDrivesDetachedRunsAndAdoptsOrphans(t *testing.T) {
 	count(c.Site, "--detach").Exits(exitRefused).Says("serve")
 
 	// With no worker yet, a run lasts while its managers come and go.
-	first := c.Manager("serve").Await("manager ready")
+	first := c.Manager("serve", "--listen=127.0.0.1:0").Await("manager ready")
 	equal(t, "the detached run", rig.Decode[rig.Report](count(c.Site, "tag=detached", "--detach").Exits(0)).ID, 1)
 	first.Await("run taken up").Signal(syscall.SIGTERM)
 	first.Exits(0).Says("run handed over")
 	count(c.Site, "tag=orphan").Await("run 2: started").Kill()
 
-	c.Manager("serve")
+	c.Manager("serve", "--listen=127.0.0.1:0")
 	c.Worker()
 	c.Await(completed, 1)
 	c.Await(completed, 2)

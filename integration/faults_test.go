@@ -96,9 +96,17 @@ func TestWorkerKilled(t *testing.T) {
 func TestManagerKilled(t *testing.T) {
 	t.Parallel()
 	o := newOrdeal(t, rig.Distributed(t))
-	o.proxied.Worker()
+	o.proxied.Worker("--slots=1")
 	trap, run := o.holdIn(rawChunk, rig.MidCopy), o.run()
 	o.awaitMidRun(trap, run)
+	rig.Eventually(t, func() error {
+		for _, requests := range o.NATS.Queued(t) {
+			if requests >= 2 {
+				return nil
+			}
+		}
+		return errors.New("the other partitions are not queued")
+	})
 	run.Kill()
 	trap.Release()
 	// The worker finishes the step with no manager to hear of it.

@@ -36,8 +36,8 @@ func eachSnapshot(t *testing.T, load func(t *testing.T, want rig.Arxiv) rig.Repo
 
 // keepPrivate runs the db command, and returns the site as other tools see it.
 func keepPrivate(s rig.Site) (outside rig.Site, db *rig.Process) {
-	db = s.Manager("db").Await("it stays up").Await("/postgres")
-	s.DatabaseURL = strings.TrimSpace(db.Await("\n").Stdout())
+	db = s.Manager("db").Says("it stays up")
+	s.DatabaseURL = db.FirstLine()
 	return s, db
 }
 

@@ -41,7 +41,7 @@ func serve(t testing.TB, s rig.Site, args ...string) served {
 
 func awaitLink(t testing.TB, p *rig.Process) served {
 	t.Helper()
-	link := strings.TrimSpace(strings.TrimPrefix(p.Await("dashboard: ").Stdout(), "dashboard: "))
+	link := strings.TrimPrefix(p.FirstLine(), "dashboard: ")
 	url, token, _ := strings.Cut(link, "#token=")
 	return served{p, t, link, url, token}
 }

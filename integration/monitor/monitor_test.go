@@ -36,7 +36,7 @@ func expect(t *testing.T, text string, patterns ...string) {
 }
 
 func addressOf(p *rig.Process) string {
-	return regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.Stderr())[1]
+	return regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.Says("address=").Stderr())[1]
 }
 
 func TestMetricsHealthAndLogs(t *testing.T) {
@@ -58,7 +58,7 @@ func TestMetricsHealthAndLogs(t *testing.T) {
 	if strings.Contains(metrics, "execution") {
 		t.Error("a metric is labelled by run")
 	}
-	expect(t, worker.Stderr(), `level=INFO msg="partition released" job=arxiv execution=1 step=import-raw partition=0 status=COMPLETED`)
+	worker.Says(`level=INFO msg="partition released" job=arxiv execution=1 step=import-raw partition=0 status=COMPLETED`)
 
 	serve := s.Manager("serve", "--listen=127.0.0.1:0").Await("manager ready")
 	expect(t, get(t, "http://"+addressOf(serve)+"/metrics", token),

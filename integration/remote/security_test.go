@@ -18,6 +18,7 @@ import (
 func startNATS(t *testing.T, options *server.Options) (address string) {
 	t.Helper()
 	options.Host, options.Port, options.JetStream, options.StoreDir, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, t.TempDir(), true
+	options.AuthTimeout = rig.Patience.Seconds()
 	srv, err := server.NewServer(options)
 	rig.Must(t, err)
 	srv.Start()

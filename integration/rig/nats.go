@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -43,8 +42,8 @@ func (n *NATS) Start(t testing.TB) {
 	Must(t, err)
 	cmd := exec.Command(self, serveNATS, n.address, n.Store)
 	cmd.Env = []string{"TOKEN=" + n.Token}
-	n.Process = start(t, cmd, nil).Await("\n")
-	if strings.TrimSpace(n.Stdout()) != n.address {
+	n.Process = start(t, cmd, nil)
+	if n.FirstLine() != n.address {
 		t.Fatal("the NATS server did not start")
 	}
 }
@@ -81,6 +80,7 @@ func runNATS(address, store string) error {
 	}
 	srv, err := server.NewServer(&server.Options{
 		Host: at.Addr().String(), Port: int(at.Port()), Authorization: os.Getenv("TOKEN"), JetStream: true, StoreDir: store, NoSigs: true,
+		AuthTimeout: Patience.Seconds(),
 	})
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -107,18 +108,33 @@ func (p *Process) Kill() {
 // Await waits until the process has printed text, on either stream.
 func (p *Process) Await(text string) *Process {
 	p.t.Helper()
-	Eventually(p.t, func() error {
-		p.t.Helper()
-		running := p.Running()
-		if strings.Contains(p.Stderr(), text) || strings.Contains(p.Stdout(), text) {
-			return nil
-		}
-		if !running {
-			p.t.Fatalf("%s ended without printing %q", p, text)
-		}
-		return fmt.Errorf("%s has not printed %q", p, text)
-	})
+	if !p.awaitIn(text, &p.stderr, &p.stdout) {
+		p.t.Fatalf("%s ended without printing %q", p, text)
+	}
 	return p
+}
+
+// FirstLine waits for a whole line on stdout, and returns it. What has arrived on stderr says nothing about that.
+func (p *Process) FirstLine() string {
+	p.t.Helper()
+	if !p.awaitIn("\n", &p.stdout) {
+		p.t.Fatalf("%s ended without printing a line", p)
+	}
+	line, _, _ := strings.Cut(p.Stdout(), "\n")
+	return line
+}
+
+// awaitIn waits until one of the streams has text, or the process has ended.
+func (p *Process) awaitIn(text string, streams ...*transcript) (found bool) {
+	p.t.Helper()
+	Eventually(p.t, func() error {
+		running := p.Running()
+		if found = slices.ContainsFunc(streams, func(s *transcript) bool { return strings.Contains(s.String(), text) }); running && !found {
+			return fmt.Errorf("%s has not printed %q", p, text)
+		}
+		return nil
+	})
+	return found
 }
 
 // Wait returns the exit code, which is -1 after a fatal signal. A process that hangs
@@ -145,18 +161,18 @@ func (p *Process) Exits(want int) *Process {
 	return p
 }
 
-// Says expects each text on stderr by now.
+// Says expects each text on stderr. While the process runs, it waits for them.
 func (p *Process) Says(texts ...string) *Process {
 	p.t.Helper()
 	for _, text := range texts {
-		if !strings.Contains(p.Stderr(), text) {
+		if !p.awaitIn(text, &p.stderr) {
 			p.t.Errorf("%s did not say %q", p, text)
 		}
 	}
 	return p
 }
 
-// PeakMemory is the most bytes that an ended process had resident.
+// PeakMemory is the most bytes that an ended process had resident. Linux never says less than the test had when it started it.
 func (p *Process) PeakMemory() int64 {
 	usage := p.cmd.ProcessState.SysUsage().(*syscall.Rusage) //nolint:errcheck // so on every Unix
 	if runtime.GOOS == "darwin" {

@@ -84,9 +84,7 @@ func (s Site) Unprivileged() Site {
 	}
 	const nobody = 65534
 	for _, program := range []string{"manager", "worker"} { // the module may be out of its reach
-		code, err := os.ReadFile(filepath.Join(s.bin, program))
-		Must(s.t, err)
-		s.WriteProgram(program, code)
+		Must(s.t, exec.Command("install", "-m", "755", filepath.Join(s.bin, program), s.Dir).Run())
 	}
 	Must(s.t, errors.Join(os.Chown(s.Dir, nobody, nobody), os.Chown(s.temp(), nobody, nobody)))
 	s.bin, s.account = s.Dir, &syscall.Credential{Uid: nobody, Gid: nobody}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,7 +17,7 @@ func TestNATSServesJetStreamOnlyWithItsToken(t *testing.T) {
 	n, err := startNATS(t.TempDir())
 	check(t, err)
 	t.Cleanup(func() { check(t, n.Close()) })
-	conn, err := nats.Connect(n.URL)
+	conn, err := nats.Connect(n.URL, nats.Timeout(time.Minute))
 	check(t, err)
 	defer conn.Close()
 	js, err := jetstream.New(conn)
@@ -34,7 +35,7 @@ func TestNATSServesJetStreamOnlyWithItsToken(t *testing.T) {
 	if u.Hostname() != "127.0.0.1" {
 		t.Fatalf("listening on %s", u.Host)
 	}
-	if _, err := nats.Connect("nats://" + u.Host); !errors.Is(err, nats.ErrAuthorization) {
+	if _, err := nats.Connect("nats://"+u.Host, nats.Timeout(time.Minute)); !errors.Is(err, nats.ErrAuthorization) {
 		t.Errorf("connecting without the token: %v", err)
 	}
 }

@@ -111,13 +111,19 @@ func TestNextCommandRecoversAfterEverythingIsKilled(t *testing.T) {
 
 func TestCommandKilledDuringTheFirstStart(t *testing.T) {
 	t.Parallel()
-	m := newMachine(t, nil)
-	first := m.start("postgres")
-	eventually(t, "initdb is under way", func() bool {
-		_, err := os.Stat(m.folder.path(dataDir+".new", "PG_VERSION"))
+	var m *machine
+	exists := func(path ...string) bool {
+		_, err := os.Stat(m.folder.path(path...))
 		return err == nil
+	}
+	eventually(t, "a kill has come before the end of initdb", func() bool {
+		m = newMachine(t, nil)
+		first := m.start("postgres")
+		eventually(t, "initdb has begun", func() bool { return exists(dataDir+".new", "PG_VERSION") || exists(dataDir) })
+		inTime := !exists(dataDir)
+		first.interrupt(syscall.SIGKILL)
+		return inTime
 	})
-	first.interrupt(syscall.SIGKILL)
 	url := m.start("postgres").url()
 	query(t, url, storeRow)
 	wantRow(t, url)

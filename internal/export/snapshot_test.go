@@ -44,13 +44,15 @@ func TestChangesDuringAnExport(t *testing.T) {
 			want := copied(t, db, "TABLE t")
 			var (
 				once     sync.Once
-				restarts atomic.Int32
+				begun    sync.Map // by partition
+				repeated atomic.Bool
 			)
 			// Late partitions wait for the change, by which time early ones have been read.
 			hooks := step.Hooks{BeforeStep: func(ctx context.Context, env *step.Env) (err error) {
-				if env.Partition == 0 {
-					restarts.Add(1)
-				} else if env.Partition >= 5 {
+				if _, again := begun.LoadOrStore(env.Partition, true); again {
+					repeated.Store(true)
+				}
+				if env.Partition >= 5 {
 					once.Do(func() { _, err = db.Exec(ctx, c.change) })
 				}
 				return err
@@ -65,7 +67,7 @@ func TestChangesDuringAnExport(t *testing.T) {
 				want = copied(t, db, "SELECT * FROM t ORDER BY ctid")
 			}
 			sameRows(t, contents(t, spec.Out)[0], want)
-			if got := restarts.Load() > 1; got != c.startsOver {
+			if got := repeated.Load(); got != c.startsOver {
 				t.Errorf("started over: %v, want %v", got, c.startsOver)
 			}
 		})

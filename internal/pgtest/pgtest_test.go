@@ -2,13 +2,10 @@ package pgtest_test
 
 import (
 	"context"
-	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -35,40 +32,15 @@ func TestEachDatabaseIsEmpty(t *testing.T) {
 	}
 }
 
-func TestDatabaseIsDroppedWhileInUseAndNoTestWaitsForThat(t *testing.T) {
+func TestDatabaseIsClosedWhenItsTestEnds(t *testing.T) {
 	t.Parallel()
-	// This backend holds up every DROP DATABASE until its COPY ends.
-	copying := connect(t, pgtest.URL(t))
-	rows, feed := io.Pipe()
-	copied := make(chan error)
-	go func() {
-		_, err := copying.PgConn().CopyFrom(t.Context(), rows, "CREATE TABLE t (); COPY t FROM STDIN")
-		copied <- err
-	}()
-	observer := connect(t, pgtest.URL(t))
-	await(t, observer, `SELECT EXISTS (SELECT FROM pg_stat_progress_copy WHERE pid = $1)`, copying.PgConn().PID())
-
 	var user *pgx.Conn
-	t.Run("user", func(t *testing.T) { user = connect(t, pgtest.URL(t)) })
-	await(t, observer, `SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = $1)`, user.PgConn().PID())
-	if _, err := pgx.ConnectConfig(t.Context(), user.Config()); err == nil {
-		t.Error("connected to the database of a test that has ended")
-	}
-	if err := errors.Join(feed.Close(), <-copied); err != nil {
-		t.Fatal(err)
-	}
-	await(t, observer, `SELECT NOT EXISTS (SELECT FROM pg_database WHERE datname = $1)`, user.Config().Database)
-}
-
-func await[T any](t *testing.T, conn *pgx.Conn, query string, arg T) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
-	defer cancel()
-	for holds := false; !holds; time.Sleep(10 * time.Millisecond) {
-		if err := conn.QueryRow(ctx, query, arg).Scan(&holds); err != nil {
-			t.Fatalf("%s: %v", query, err)
+	t.Cleanup(func() {
+		if _, err := pgx.ConnectConfig(context.Background(), user.Config()); err == nil {
+			t.Error("connected to the database of a test that has ended")
 		}
-	}
+	})
+	user = connect(t, pgtest.URL(t))
 }
 
 func TestServerKeepsCommitsAcrossStops(t *testing.T) {

@@ -108,6 +108,7 @@ type site struct {
 	t               *testing.T
 	engine          *engine.Engine
 	url             string
+	client          *http.Client // not the default one, whose connections any other test's server closes
 	inside, outside string
 }
 
@@ -117,10 +118,9 @@ func newSite(t *testing.T) *site {
 	must(t, err)
 	jobs, err := engine.Index(readJob.Compile(), writeJob.Compile(), taskJob.Compile())
 	must(t, err)
-	e, err := engine.Open(t.Context(), engine.Config{Database: database, Jobs: jobs, Slots: 2, Log: slog.New(slog.DiscardHandler)})
+	e, err := engine.Connect(t.Context(), engine.Config{Database: database, Jobs: jobs, Slots: 2, Log: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	t.Cleanup(e.Close)
-	must(t, e.Connect(t.Context()))
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = e.Serve(t.Context()) }) // a failure shows below
 	t.Cleanup(serving.Wait)
@@ -134,7 +134,7 @@ func newSite(t *testing.T) *site {
 	ok := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	server := httptest.NewServer(New(Config{Manager: e.Manager, Token: testToken, Allowed: allowed, Health: ok, Metrics: ok}))
 	t.Cleanup(server.Close)
-	s.url = server.URL
+	s.url, s.client = server.URL, server.Client()
 	s.eventually("the manager is listed", func() bool { return strings.Contains(s.get("/workers").body, `"role":"manager"`) })
 	return s
 }
@@ -180,7 +180,7 @@ func (s *site) send(method, path, body string, headers ...string) answer {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := s.client.Do(request)
 	must(s.t, err)
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)

@@ -169,20 +169,25 @@ func TestLargeObjectsOfPoorServers(t *testing.T) {
 func TestReadingResumes(t *testing.T) {
 	t.Parallel()
 	content, random := noise(200_000), rand.New(rand.NewPCG(1, 2))
+	all := packings(t, content)
 	for _, silent := range []bool{false, true} {
-		all := packings(t, content)
 		for _, packing := range []string{"", "gzip", "zstd", "zip"} {
-			s := &site{silent: silent}
-			in := s.describe(t, all[packing])
-			if s.cutAfter.Store(1000 + random.Int64N(9000)); silent {
-				s.cutAfter.Add(90_000)
+			files, cutAfter := Files{}, 1000+random.Int64N(9000)
+			if silent {
+				files.silence, cutAfter = 500*time.Millisecond, cutAfter+90_000
 			}
-			open, err := Files{silence: 150 * time.Millisecond}.Open(t.Context(), in, 7)
-			check(t, err)
-			if got, err := io.ReadAll(open); err != nil || !bytes.Equal(got, content[7:]) || s.requests.Load() < 4 {
-				t.Errorf("%q, silent %v: %d bytes in %d requests, %v", packing, silent, len(got), s.requests.Load(), err)
-			}
-			check(t, open.Close())
+			t.Run(fmt.Sprintf("%q, silent %v", packing, silent), func(t *testing.T) {
+				t.Parallel()
+				s := &site{silent: silent}
+				in := s.describe(t, all[packing])
+				s.cutAfter.Store(cutAfter)
+				open, err := files.Open(t.Context(), in, 7)
+				check(t, err)
+				if got, err := io.ReadAll(open); err != nil || !bytes.Equal(got, content[7:]) || s.requests.Load() < 4 {
+					t.Errorf("%d bytes in %d requests, %v", len(got), s.requests.Load(), err)
+				}
+				check(t, open.Close())
+			})
 		}
 	}
 }
