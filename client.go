@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/windrow-batch/windrow/internal/engine"
+	"github.com/windrow-batch/windrow/internal/manager"
 	"github.com/windrow-batch/windrow/pkg/job"
 )
 
@@ -143,4 +145,27 @@ func (c *Client) Status(ctx context.Context, id int64) (report Report, err error
 		return err
 	})
 	return report, err
+}
+
+// Rejects yields the records that a run has set aside, with those of the runs that it resumed,
+// in order of step, input and position. An error ends the sequence. Close waits for the loop to end.
+func (c *Client) Rejects(ctx context.Context, id int64) iter.Seq2[Reject, error] {
+	return func(yield func(Reject, error) bool) {
+		enough := errors.New("the loop has ended")
+		err := c.do(ctx, func(ctx context.Context) error {
+			e, err := c.engine.Store.Execution(ctx, id)
+			if err != nil {
+				return err
+			}
+			return c.engine.EachReject(ctx, e, func(stored manager.Reject) error {
+				if !yield(rejectOf(stored), nil) {
+					return enough
+				}
+				return nil
+			})
+		})
+		if err != nil && !errors.Is(err, enough) {
+			yield(Reject{}, err)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package windrow
 import (
 	"time"
 
+	"github.com/windrow-batch/windrow/internal/manager"
 	"github.com/windrow-batch/windrow/pkg/repo"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -64,4 +65,20 @@ func reportOf(stored *repo.Report) Report {
 		})
 	}
 	return report
+}
+
+// Reject is a record that was set aside. Its Raw bytes are the caller's to keep.
+type Reject struct {
+	Step string
+	step.Origin
+	Line   int64  // in a file that has not changed since; otherwise 0
+	Phase  string // read, process or write
+	Reason string
+}
+
+func rejectOf(r manager.Reject) Reject {
+	return Reject{
+		Step: r.Step, Origin: step.Origin{Input: r.Input, Unit: r.Unit, Position: r.Position, Raw: []byte(r.Raw)},
+		Line: r.Line, Phase: r.Phase, Reason: r.Reason,
+	}
 }

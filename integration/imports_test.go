@@ -26,7 +26,7 @@ var mayImport = map[string]string{
 	"internal/manager": "pkg/repo pkg/messaging internal/flow internal/source",
 	"internal/worker":  "pkg/repo pkg/messaging internal/flow",
 	"internal/arxiv":   public,
-	"internal/jobfile": "internal/load internal/export internal/flow " + public,
+	"internal/jobfile": "internal/sqlscript internal/load internal/export internal/flow " + public,
 	"internal/load":    "internal/pglock internal/flow " + public,
 	"internal/export":  "internal/flow " + public,
 	"internal/monitor": "internal/engine internal/worker internal/flow pkg/repo",
@@ -34,7 +34,7 @@ var mayImport = map[string]string{
 	"internal/source":  "internal/flow",
 	"pkg/repo":         "internal/flow",
 	"pkg/messaging":    "internal/flow",
-	"pkg/pg":           "internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pglock",
+	"pkg/pg":           "internal/sqlscript internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pglock",
 	"pkg/file":         "pkg/job pkg/partition pkg/step internal/flow internal/bytemap",
 	"pkg/job":          "pkg/step internal/flow",
 	"pkg/partition":    "pkg/step internal/flow",
@@ -43,7 +43,7 @@ var mayImport = map[string]string{
 	"internal/launcher":            "internal/flow pkg/repo pkg/messaging",
 	"internal/launcher/kubernetes": "internal/launcher internal/flow",
 
-	"internal/flow": "", "internal/bytemap": "", "internal/embedded": "", "internal/pooler": "",
+	"internal/flow": "", "internal/bytemap": "", "internal/embedded": "", "internal/pooler": "", "internal/sqlscript": "",
 }
 
 // listPackages returns a field of each package, with the module's own named by their folders.

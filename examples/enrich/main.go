@@ -30,16 +30,16 @@ type parcel struct {
 	Grams int
 }
 
-func newJob(serviceURL func() string) *job.Job[step.None] {
+func newJob(serviceURL func() string) *job.Job[job.NoParams] {
 	parcels := pg.Source{Query: "SELECT id, 0 AS grams FROM generate_series(1, 60) AS id", Key: "id"}
-	weigh := step.Chunk("weigh", func(step.None) step.Pipeline {
+	weigh := step.Chunk("weigh", func(job.NoParams) step.Pipeline {
 		service := client{serviceURL()}
 		return step.Pipe(pg.SelectStructs[parcel](parcels.All()), service.weigh, pg.CopyStructs[parcel]("enrich_parcels"))
 	}).With(step.Options{Concurrency: 8, Rate: 40, ChunkItems: 20, MaxRejects: 5})
 	return job.New("enrich", pg.Replace(tables, weigh)).With(job.Options{Repeatable: true})
 }
 
-func tables(context.Context, *step.Env, step.None) ([]pg.Table, error) {
+func tables(context.Context, *step.Env, job.NoParams) ([]pg.Table, error) {
 	return []pg.Table{{Name: "enrich_parcels", Columns: "id int PRIMARY KEY, grams int NOT NULL"}}, nil
 }
 

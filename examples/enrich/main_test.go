@@ -3,6 +3,7 @@ package main
 import (
 	"testing"
 
+	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/step"
 	"github.com/windrow-batch/windrow/pkg/windrowtest"
 )
@@ -13,7 +14,7 @@ func TestParcelsAreWeighed(t *testing.T) {
 	t.Parallel()
 	db, service := windrowtest.Database(t), startService()
 	defer service.Close()
-	report, err := windrowtest.Run(t, db, newJob(func() string { return service.URL }), step.None{})
+	report, err := windrowtest.Run(t, db, newJob(func() string { return service.URL }), job.NoParams{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,8 +18,8 @@ import (
 func main() { windrow.Main(etl) }
 
 var etl = job.New("etl", pg.Replace(tables,
-	partition.Each(splitFile, loadOrders),
-	partition.Each(splitOrders, priceOrders),
+	partition.Each(file.Splitter[params](), loadOrders),
+	partition.Each(pg.Splitter[params](pg.Source{Table: "etl_orders", Key: "id"}), priceOrders),
 )).With(job.Options{Summary: "Load orders, then price them", Repeatable: true})
 
 type params struct {
@@ -40,10 +40,6 @@ type order struct {
 	UnitCents int64
 }
 
-func splitFile(ctx context.Context, env *step.Env, p params) ([]file.Range, error) {
-	return file.Split(ctx, env, p.File)
-}
-
 var loadOrders = step.Chunk("load-orders", func(part file.Range) step.Pipeline {
 	return step.Pipe(file.JSONLines[order](part), check, pg.CopyStructs[order]("etl_orders"))
 }).With(step.Options{MaxRejects: 10})
@@ -61,10 +57,6 @@ func check(_ context.Context, o order) (order, error) {
 type invoice struct {
 	OrderID int64
 	Cents   int64
-}
-
-func splitOrders(ctx context.Context, env *step.Env, _ params) ([]pg.Keys, error) {
-	return pg.Split(ctx, env, pg.Source{Table: "etl_orders", Key: "id"})
 }
 
 var priceOrders = step.Chunk("price-orders", func(keys pg.Keys) step.Pipeline {

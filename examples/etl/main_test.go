@@ -26,7 +26,7 @@ func TestOrdersArePriced(t *testing.T) {
 
 func TestLoadingSurvivesACrash(t *testing.T) {
 	t.Parallel()
-	small := loadOrders.With(step.Options{ChunkItems: 2, MaxRejects: 1})
+	small := loadOrders.With(step.Options{ChunkItems: 2})
 	whole := file.Range{Input: file.Input{Location: "orders.jsonl"}}
 	got := steptest.Run[order](t, small, whole, steptest.Options{CrashBeforeCommit: []int{2}})
 	want := step.Counts{Read: 5, Written: 3, Filtered: 1, Rejected: 1}

@@ -28,9 +28,7 @@ func output(_ context.Context, _ *step.Env, p params) (file.Output, error) {
 	return file.Output{Path: p.Out, ItemLimit: 1000, Header: "n,square\n", Manifest: true}, nil
 }
 
-func split(ctx context.Context, env *step.Env, _ params) ([]pg.Keys, error) {
-	return pg.Split(ctx, env, pg.Source{Query: "SELECT n, n * n AS square FROM generate_series(1, 2500) AS n", Key: "n"})
-}
+var split = pg.Splitter[params](pg.Source{Query: "SELECT n, n * n AS square FROM generate_series(1, 2500) AS n", Key: "n"})
 
 type row struct{ N, Square int }
 

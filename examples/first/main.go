@@ -2,8 +2,6 @@
 package main
 
 import (
-	"context"
-
 	"github.com/windrow-batch/windrow"
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
@@ -21,10 +19,6 @@ type order struct {
 	SKU string
 }
 
-func split(ctx context.Context, env *step.Env, p params) ([]file.Range, error) {
-	return file.Split(ctx, env, p.File)
-}
-
 func load(part file.Range) step.Pipeline {
 	return step.Pipe(file.JSONLines[order](part), step.Same, pg.CopyStructs[order]("first_orders"))
 }
@@ -32,6 +26,6 @@ func load(part file.Range) step.Pipeline {
 func main() {
 	windrow.Main(job.New("orders",
 		pg.Exec[params]("create", "CREATE TABLE IF NOT EXISTS first_orders (id bigint, sku text)"),
-		partition.Each(split, step.Chunk("load", load)),
+		partition.Each(file.Splitter[params](), step.Chunk("load", load)),
 	))
 }

@@ -21,7 +21,7 @@ var nightly = job.New("nightly",
 	job.Parallel(
 		loadReadings,
 		job.Seq(
-			pg.Exec[params]("load-fields", "INSERT INTO flow_fields VALUES (0, 'east'), (1, 'west')"),
+			pg.Exec[params]("load-fields", "INSERT INTO flow_fields VALUES (0, @east), (1, 'west')"),
 			pg.Exec[params]("analyze", "ANALYZE flow_fields"),
 		),
 	),
@@ -32,7 +32,8 @@ var nightly = job.New("nightly",
 ).With(job.Options{Repeatable: true})
 
 type params struct {
-	Bad int `help:"how many of the 100 readings are below zero"`
+	Bad  int    `help:"how many of the 100 readings are below zero"`
+	East string `default:"east" help:"the name of the eastern field"`
 }
 
 const prepareSQL = `

@@ -21,9 +21,9 @@ import (
 
 func main() { windrow.Main(newJob(os.Stdout)) }
 
-func newJob(out io.Writer) *job.Job[step.None] {
+func newJob(out io.Writer) *job.Job[job.NoParams] {
 	var failed atomic.Bool // outlives the readers, as the state of a real source would
-	count := step.Chunk("count", func(step.None) step.Pipeline {
+	count := step.Chunk("count", func(job.NoParams) step.Pipeline {
 		return step.Pipe(&counter{failed: &failed}, step.Same, pg.CopyStructs[item]("retry_items"))
 	}).With(step.Options{ChunkItems: 10})
 
@@ -38,7 +38,7 @@ func newJob(out io.Writer) *job.Job[step.None] {
 	return job.New("retry", pg.Replace(tables, count)).With(job.Options{Repeatable: true, Hooks: step.Hooks{AfterChunk: announce}})
 }
 
-func tables(context.Context, *step.Env, step.None) ([]pg.Table, error) {
+func tables(context.Context, *step.Env, job.NoParams) ([]pg.Table, error) {
 	return []pg.Table{{Name: "retry_items", Columns: "n int PRIMARY KEY"}}, nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windrow-batch/windrow/pkg/step"
+	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/windrowtest"
 )
 
@@ -15,7 +15,7 @@ func TestCheckpointsAroundTheFailure(t *testing.T) {
 	t.Parallel()
 	db := windrowtest.Database(t)
 	var got, want strings.Builder
-	report, err := windrowtest.Run(t, db, newJob(&got), step.None{})
+	report, err := windrowtest.Run(t, db, newJob(&got), job.NoParams{})
 	if err != nil {
 		t.Fatal(err)
 	}

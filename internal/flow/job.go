@@ -1,9 +1,8 @@
 package flow
 
 import (
-	"cmp"
 	"context"
-	"strings"
+	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -44,26 +43,6 @@ type Job struct {
 	After  func(ctx context.Context, env *Env, outcome error) error
 }
 
-// Param describes one parameter to people.
-type Param struct {
-	Name        string   `json:"name"`
-	Type        string   `json:"type"`
-	Help        string   `json:"help,omitempty"`
-	Default     string   `json:"default,omitempty"`
-	OneOf       []string `json:"one_of,omitempty"`
-	Required    bool     `json:"required"`
-	Identifying bool     `json:"identifying"`
-}
-
-// Usage shows how p is typed on a command line.
-func (p Param) Usage() string {
-	word := p.Name + "=" + cmp.Or(strings.Join(p.OneOf, "|"), strings.ToUpper(p.Type))
-	if p.Required {
-		return word
-	}
-	return "[" + word + "]"
-}
-
 // Binding is a set of parameters that is ready to run.
 type Binding struct {
 	Params  JSON
@@ -82,4 +61,20 @@ type Settings struct {
 	AllowShrink    bool          `json:"allow_shrink,omitempty"`
 	Timeout        time.Duration `json:"timeout_ns,omitempty"`
 	StallTimeout   time.Duration `json:"stall_timeout_ns,omitempty"`
+}
+
+// Amend returns the struct old with each field of change that is not zero, also in the structs within.
+func Amend[T any](old, change T) T {
+	amend(reflect.ValueOf(&old).Elem(), reflect.ValueOf(change))
+	return old
+}
+
+func amend(old, change reflect.Value) {
+	if old.Kind() == reflect.Struct {
+		for i := range old.NumField() {
+			amend(old.Field(i), change.Field(i))
+		}
+	} else if !change.IsZero() {
+		old.Set(change)
+	}
 }

@@ -11,12 +11,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/sqlscript"
 )
 
 var (
-	parameterName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	reference     = regexp.MustCompile(`\$\{([^{}]*)\}`)
-	placeholder   = regexp.MustCompile(`\$\$\{|` + reference.String() + `|\$\{`)
+	placeholder = regexp.MustCompile(`\$\$\{|\$\{([^{}]*)\}|\$\{`)
 
 	word      = regexp.MustCompile(`^[\pL\pN_]+$`)
 	wholeName = regexp.MustCompile(`^[\pL\pN_]+(?:\.[\pL\pN_]+)?$`)
@@ -34,7 +33,7 @@ func (r *reader) declare(n *yaml.Node) []flow.Param {
 	}
 	for _, entry := range r.pairs(n, "params") {
 		p := flow.Param{Name: entry.key.Value, Type: "text", Required: true, Identifying: true}
-		if !parameterName.MatchString(p.Name) {
+		if !sqlscript.ParameterName.MatchString(p.Name) {
 			r.mistake(entry.key, "%q is not a parameter name: use letters, digits and underscores, and begin with a letter", p.Name)
 		}
 		if entry.value.ShortTag() != "!!null" {

@@ -13,8 +13,16 @@ import (
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/load"
+	"github.com/windrow-batch/windrow/internal/sqlscript"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
+
+// statement is one SQL statement, with the values of its parameters apart from its text.
+type statement struct {
+	SQL  string   `json:"sql"`
+	Args []string `json:"args,omitempty"` // $1, $2 and so on
+	Line int      `json:"line"`           // in the job file
+}
 
 // sqlStep runs statements in the transaction that completes the step.
 func sqlStep(name string, statements []statement) step.Step[params] {
@@ -74,12 +82,7 @@ func ranNote(name string) string { return name + "/sql" }
 func fingerprint(statements []statement) string {
 	var words []string
 	for _, s := range statements {
-		for t := range tokens(s.SQL) {
-			if t.kind != tokenSpace {
-				words = append(words, t.text)
-			}
-		}
-		words = append(append(words, ";"), s.Args...)
+		words = slices.Concat(words, sqlscript.Code(s.SQL), []string{";"}, s.Args)
 	}
 	return digest(words)
 }
@@ -105,7 +108,7 @@ const changedNote = "sql changed rows"
 // onlyPrepares reports whether all that statements do is make and clear tables.
 func onlyPrepares(statements []statement) bool {
 	return !slices.ContainsFunc(statements, func(s statement) bool {
-		words := outline(slices.Collect(tokens(s.SQL)))
+		words := sqlscript.Outline(s.SQL)
 		return !preparesOnly.MatchString(words) || copiesRows.MatchString(words)
 	})
 }

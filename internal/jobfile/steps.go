@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/windrow-batch/windrow/internal/export"
 	"github.com/windrow-batch/windrow/internal/load"
+	"github.com/windrow-batch/windrow/internal/sqlscript"
 	"github.com/windrow-batch/windrow/pkg/partition"
 )
 
@@ -80,18 +82,19 @@ func (r *reader) sql(n *yaml.Node, key string) []statement {
 	if !r.is(yaml.ScalarNode, n, key) {
 		return nil
 	}
-	statements := binder{
-		values: r.values,
-		use:    func(name string) { r.use(name, key) },
-		line: func(offset int) int {
-			line, _ := r.locate(n, offset)
-			return line
-		},
-		mistake: func(offset int, format string, args ...any) {
-			line, column := r.locate(n, offset)
-			r.mistakes.add(line, column, format, args...)
-		},
-	}.statements(n.Value)
+	var statements []statement
+	for _, parsed := range sqlscript.Parse(n.Value, slices.Sorted(maps.Keys(r.values)), func(offset int, format string, args ...any) {
+		line, column := r.locate(n, offset)
+		r.mistakes.add(line, column, format, args...)
+	}) {
+		s := statement{SQL: parsed.SQL}
+		s.Line, _ = r.locate(n, parsed.Offset)
+		for _, name := range parsed.Params {
+			r.use(name, key)
+			s.Args = append(s.Args, r.values[name])
+		}
+		statements = append(statements, s)
+	}
 	if statements == nil {
 		r.mistake(n, "%s holds no statement", key)
 	}
@@ -104,9 +107,8 @@ func (r *reader) checkFolding(n *yaml.Node, key string) {
 	if n.Style&yaml.LiteralStyle != 0 {
 		return
 	}
-	for t := range tokens(n.Value) {
-		if t.kind == tokenSpace && strings.HasPrefix(t.text, "--") &&
-			!slices.ContainsFunc(r.lines[n.Line-1:], func(line string) bool { return strings.Contains(line, t.text) }) {
+	for comment := range sqlscript.LineComments(n.Value) {
+		if !slices.ContainsFunc(r.lines[n.Line-1:], func(line string) bool { return strings.Contains(line, comment) }) {
 			r.mistake(n, "YAML joins these lines, so a -- comment would hide the SQL after it: write %s: |", key)
 		}
 	}

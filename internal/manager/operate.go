@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,20 +75,8 @@ func (m *Manager) Restart(ctx context.Context, id int64, words []string, req Req
 	if req.Params, err = req.Job.Parse(e.Params, words); err != nil {
 		return nil, flow.Refuse(err)
 	}
-	req.Settings, req.restart = amend(e.Settings, req.Settings), id
+	req.Settings, req.restart = flow.Amend(e.Settings, req.Settings), id
 	return m.Submit(ctx, req)
-}
-
-func amend(old, change flow.Settings) flow.Settings {
-	return flow.Settings{
-		Partitions:     cmp.Or(change.Partitions, old.Partitions),
-		ChunkItems:     cmp.Or(change.ChunkItems, old.ChunkItems),
-		MaxRejects:     cmp.Or(change.MaxRejects, old.MaxRejects),
-		MaxRecordBytes: cmp.Or(change.MaxRecordBytes, old.MaxRecordBytes),
-		AllowShrink:    change.AllowShrink || old.AllowShrink,
-		Timeout:        cmp.Or(change.Timeout, old.Timeout),
-		StallTimeout:   cmp.Or(change.StallTimeout, old.StallTimeout),
-	}
 }
 
 // latest returns an execution if no later one of its instance exists.

@@ -27,16 +27,16 @@ func ExampleNew() {
 }
 
 func ExampleSwitch() {
-	task := idle[step.None]
+	task := idle[job.NoParams]
 	nightly := job.New("nightly",
 		job.Parallel(task("orders"), task("customers")),
-		job.Switch("quality", func(ctx context.Context, env *step.Env, _ step.None) (string, error) {
+		job.Switch("quality", func(ctx context.Context, env *step.Env, _ job.NoParams) (string, error) {
 			orders, err := env.Counts(ctx, "orders")
 			if orders.Rejected > 0 {
 				return "dirty", err
 			}
 			return "clean", err
-		}, map[string]step.Step[step.None]{"clean": task("publish"), "dirty": task("alert")}),
+		}, map[string]step.Step[job.NoParams]{"clean": task("publish"), "dirty": task("alert")}),
 	)
 
 	fmt.Println(nightly.Compile().Root.Steps())

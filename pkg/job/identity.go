@@ -35,8 +35,8 @@ func (set paramSet[P]) bind(ctx context.Context, source flow.Source, raw flow.JS
 			if instant, ok := reflect.TypeAssert[time.Time](value); ok {
 				content, location = instant.UTC(), instant.UTC()
 			}
-			if isInput(value.Type()) {
-				in := asInput(value)
+			if flow.IsInput(value.Type()) {
+				in := flow.AsInput(value)
 				binding.Inputs = append(binding.Inputs, in)
 				content, location = in.Digest, in.Location
 			}
@@ -55,26 +55,21 @@ func (set paramSet[P]) bind(ctx context.Context, source flow.Source, raw flow.JS
 	return binding, err
 }
 
-func asInput(v reflect.Value) flow.Input {
-	in, _ := reflect.TypeAssert[flow.Input](v.Convert(inputType))
-	return in
-}
-
 // describeInputs fills in field if it is a file or a list of files. In a list,
 // patterns are expanded.
 func describeInputs(ctx context.Context, source flow.Source, field reflect.Value) error {
 	t := field.Type()
-	if isInput(t) {
-		in, err := source.Describe(ctx, asInput(field).Location)
+	if flow.IsInput(t) {
+		in, err := source.Describe(ctx, flow.AsInput(field).Location)
 		field.Set(reflect.ValueOf(in).Convert(t))
 		return err
 	}
-	if !isList(t) || !isInput(t.Elem()) {
+	if !isList(t) || !flow.IsInput(t.Elem()) {
 		return nil
 	}
 	found, seen := reflect.Zero(t), map[string]bool{}
 	for _, pattern := range elements(field) {
-		locations, err := source.Find(ctx, asInput(pattern).Location)
+		locations, err := source.Find(ctx, flow.AsInput(pattern).Location)
 		if err != nil {
 			return err
 		}

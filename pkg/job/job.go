@@ -69,10 +69,10 @@ func New[P any](name string, steps ...step.Step[P]) *Job[P] {
 	return &Job[P]{name: name, root: Seq(steps...)}
 }
 
-// With returns a copy of j that uses opts in place of any that it had.
+// With returns a copy of j with the fields of opts that are not zero. Its other options and hooks stay.
 func (j *Job[P]) With(opts Options) *Job[P] {
 	changed := *j
-	changed.opts = opts
+	changed.opts = flow.Amend(j.opts, opts)
 	return &changed
 }
 

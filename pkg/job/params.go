@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +11,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
 )
+
+// NoParams is the parameters of a job that has none.
+type NoParams = step.None
 
 // param is one field of a parameter struct.
 type param struct {
@@ -32,13 +35,13 @@ func describeParams[P any]() (paramSet[P], error) {
 	problems := []error{flow.Storable[P]()}
 	for _, field := range reflect.VisibleFields(t) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if field.Anonymous && (field.Type.Kind() != reflect.Struct || readsText(field.Type) || isInput(field.Type) || name != "") {
+		if field.Anonymous && (field.Type.Kind() != reflect.Struct || readsText(field.Type) || flow.IsInput(field.Type) || name != "") {
 			return nil, fmt.Errorf("only a plain struct of parameters can be embedded: give the %s field a name", field.Type)
 		}
-		if !field.IsExported() || field.Anonymous || name == "-" {
+		if name = flow.ParamName(field); name == "" {
 			continue
 		}
-		p, err := describeField(cmp.Or(name, strings.ToLower(field.Name)), field)
+		p, err := describeField(name, field)
 		if err == nil && set.find(p.Name) >= 0 {
 			err = errors.New("two fields have this name")
 		}

@@ -11,15 +11,11 @@ import (
 )
 
 var (
-	inputType    = reflect.TypeFor[flow.Input]()
 	durationType = reflect.TypeFor[time.Duration]()
 	timeType     = reflect.TypeFor[time.Time]()
 )
 
 func holdsPassword(text string) bool { return flow.Redact(text) != text }
-
-// isInput recognises file.Input, which has the fields of flow.Input.
-func isInput(t reflect.Type) bool { return t.Kind() == reflect.Struct && t.ConvertibleTo(inputType) }
 
 func readsText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
@@ -64,7 +60,7 @@ func elements(v reflect.Value) []reflect.Value {
 func typeName(t reflect.Type) string {
 	zero := reflect.Zero(t)
 	switch {
-	case isInput(t):
+	case flow.IsInput(t):
 		return "file"
 	case t == durationType:
 		return "duration"
@@ -102,7 +98,7 @@ func setText(v reflect.Value, text string) error {
 		return nil
 	}
 	switch {
-	case isInput(t):
+	case flow.IsInput(t):
 		return set(flow.Input{Location: text}, nil)
 	case t == durationType:
 		return set(time.ParseDuration(text))

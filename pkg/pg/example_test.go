@@ -1,7 +1,6 @@
 package pg_test
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -20,9 +19,7 @@ type Order struct {
 // This job copies a table from another database, in parallel.
 func Example() {
 	orders := pg.Source{Table: "orders", Key: "id", URLEnv: "SHOP_URL"}
-	split := func(ctx context.Context, env *step.Env, _ step.None) ([]pg.Keys, error) {
-		return pg.Split(ctx, env, orders)
-	}
+	split := pg.Splitter[job.NoParams](orders)
 	archive := job.New("archive", partition.Each(split, step.Chunk("copy", func(keys pg.Keys) step.Pipeline {
 		return step.Pipe(pg.SelectStructs[Order](keys), step.Same, pg.CopyStructs[Order]("archived_orders"))
 	})))

@@ -73,11 +73,3 @@ func collect[T any](ctx context.Context, db querier, sql string, args ...any) ([
 	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
 	return values, flow.FromDB(err)
 }
-
-// Exec is a [step.TaskTx] that runs sql, which may be several statements.
-func Exec[P any](name, sql string) step.Step[P] {
-	return step.TaskTx(name, func(ctx context.Context, _ *step.Env, tx pgx.Tx, _ P) error {
-		_, err := tx.Exec(ctx, sql)
-		return err
-	})
-}

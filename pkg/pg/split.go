@@ -24,6 +24,11 @@ type Keys struct {
 // Size is about how many rows k holds.
 func (k Keys) Size() int64 { return k.Rows }
 
+// Splitter is the partitioner that calls [Split] on source, in a job with parameters P.
+func Splitter[P any](source Source) partition.Partitioner[P, Keys] {
+	return func(ctx context.Context, env *step.Env, _ P) ([]Keys, error) { return Split(ctx, env, source) }
+}
+
 // Split cuts a source into key ranges for partition.Each. The bounds come from a
 // sample of the rows, so the ranges are even however the keys are spread.
 func Split(ctx context.Context, env *step.Env, source Source) ([]Keys, error) {

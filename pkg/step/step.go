@@ -79,12 +79,14 @@ type Options struct {
 	Always bool
 }
 
-// With returns a copy of s that uses opts in place of any that it had.
+// With returns a copy of s with the fields of opts that are not zero. Its other options stay.
 func (s Step[A]) With(opts Options) Step[A] {
 	if s.Node == nil {
 		return s
 	}
 	node := *s.Node
+	earlier, _ := node.Options.(Options)
+	opts = flow.Amend(earlier, opts)
 	node.Options, node.Always = opts, opts.Always
 	switch {
 	case node.Kind != flow.Work:

@@ -1,8 +1,9 @@
-package jobfile
+package sqlscript
 
 import (
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -130,7 +131,30 @@ func splitStatements(sql string) [][]token {
 	return all
 }
 
-// outline is a statement's words in upper case, each followed by a space, with a dot for all else.
+// Code returns the pieces of sql, without its layout and comments.
+func Code(sql string) (pieces []string) {
+	for t := range tokens(sql) {
+		if t.kind != tokenSpace {
+			pieces = append(pieces, t.text)
+		}
+	}
+	return pieces
+}
+
+// LineComments yields each comment that runs to the end of its line.
+func LineComments(sql string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for t := range tokens(sql) {
+			if t.kind == tokenSpace && strings.HasPrefix(t.text, "--") && !yield(t.text) {
+				return
+			}
+		}
+	}
+}
+
+// Outline is a statement's words in upper case, each followed by a space, with a dot for all else.
+func Outline(sql string) string { return outline(slices.Collect(tokens(sql))) }
+
 func outline(parts []token) string {
 	var words strings.Builder
 	for _, t := range parts {

@@ -1,4 +1,4 @@
-package jobfile
+package sqlscript
 
 import (
 	"fmt"
@@ -9,14 +9,9 @@ import (
 )
 
 func bindAll(sql string) (statements, mistakes []string) {
-	b := binder{
-		values:  map[string]string{"x": "X", "day": "D"},
-		use:     func(string) {},
-		line:    func(int) int { return 0 },
-		mistake: func(_ int, format string, args ...any) { mistakes = append(mistakes, fmt.Sprintf(format, args...)) },
-	}
-	for _, s := range b.statements(sql) {
-		statements = append(statements, s.SQL+strings.Join(s.Args, ""))
+	mistake := func(_ int, format string, args ...any) { mistakes = append(mistakes, fmt.Sprintf(format, args...)) }
+	for _, s := range Parse(sql, []string{"x", "day"}, mistake) {
+		statements = append(statements, s.SQL+strings.NewReplacer("x", "X", "day", "D").Replace(strings.Join(s.Params, "")))
 	}
 	return statements, mistakes
 }

@@ -1,4 +1,6 @@
-package jobfile
+// Package sqlscript reads the SQL of a step: it cuts it into statements, finds their
+// @name parameters, and says what cannot run in the step's transaction.
+package sqlscript
 
 import (
 	"fmt"
@@ -7,28 +9,23 @@ import (
 	"strings"
 )
 
-// statement is one SQL statement, with its parameters apart from its text.
-type statement struct {
-	SQL  string   `json:"sql"`
-	Args []string `json:"args,omitempty"` // $1, $2 and so on
-	Line int      `json:"line"`           // in the job file
+// Statement is one SQL statement, with its parameters apart from its text.
+type Statement struct {
+	SQL    string
+	Params []string // the names of $1, $2 and so on
+	Offset int      // in the script
 }
 
-// binder turns the SQL of a job file into statements.
-type binder struct {
-	values  map[string]string // of every declared parameter
-	use     func(name string)
-	line    func(offset int) int
-	mistake func(offset int, format string, args ...any)
-}
-
-func (b binder) statements(sql string) []statement {
-	for _, at := range reference.FindAllStringSubmatchIndex(sql, -1) {
-		if name := sql[at[2]:at[3]]; b.declared(name) {
-			b.mistake(at[0], "nothing is spliced into SQL: write @%s, outside any quotes, and the value is bound", name)
+// Parse returns the statements of a script that may use the given parameters. It calls
+// mistake for each one that it finds, with its offset.
+func Parse(sql string, params []string, mistake func(offset int, format string, args ...any)) []Statement {
+	b := binder{params, mistake}
+	for _, name := range params {
+		if at := strings.Index(sql, "${"+name+"}"); at >= 0 {
+			mistake(at, "nothing is spliced into SQL: write @%s, outside any quotes, and the value is bound", name)
 		}
 	}
-	var all []statement
+	var all []Statement
 	for _, parts := range splitStatements(sql) {
 		b.checkKind(parts)
 		all = append(all, b.bind(parts))
@@ -36,15 +33,17 @@ func (b binder) statements(sql string) []statement {
 	return all
 }
 
-func (b binder) declared(name string) bool {
-	_, ok := b.values[name]
-	return ok
+type binder struct {
+	params  []string
+	mistake func(offset int, format string, args ...any)
 }
+
+func (b binder) declared(name string) bool { return slices.Contains(b.params, name) }
 
 // bind numbers each use of a parameter on its own, so that each takes the type
 // that its place calls for, as a literal would.
-func (b binder) bind(parts []token) statement {
-	s := statement{Line: b.line(parts[0].offset)}
+func (b binder) bind(parts []token) Statement {
+	s := Statement{Offset: parts[0].offset}
 	var text strings.Builder
 	numbered := -1
 	for i := 0; i < len(parts); i++ {
@@ -65,14 +64,13 @@ func (b binder) bind(parts []token) statement {
 		case !b.declared(name):
 			b.mistake(t.offset, "@%s is not declared under params", name)
 		default:
-			b.use(name)
-			s.Args = append(s.Args, b.values[name])
-			t.text = fmt.Sprintf(" $%d", len(s.Args)) // $ could go on with the word before it
+			s.Params = append(s.Params, name)
+			t.text = fmt.Sprintf(" $%d", len(s.Params)) // $ could go on with the word before it
 			i++
 		}
 		text.WriteString(t.text)
 	}
-	if numbered >= 0 && s.Args != nil {
+	if numbered >= 0 && s.Params != nil {
 		b.mistake(numbered, "a statement that has @ parameters cannot have numbered ones too")
 	}
 	s.SQL = strings.TrimSpace(text.String())
@@ -85,7 +83,7 @@ func nameAfterAt(parts []token, i int) (name, before string) {
 	if i > 0 {
 		before = parts[i-1].text
 	}
-	if parts[i].text != "@" || i+1 == len(parts) || !parameterName.MatchString(parts[i+1].text) ||
+	if parts[i].text != "@" || i+1 == len(parts) || !ParameterName.MatchString(parts[i+1].text) ||
 		before == "@" || before == "^" || before == "-" && i > 1 && parts[i-2].text == "@" {
 		return "", before
 	}
@@ -104,6 +102,9 @@ func (b binder) checkBlock(block token) {
 	}
 }
 
+// ParameterName matches what may follow an @.
+var ParameterName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
 var (
 	endsTransaction = regexp.MustCompile(`^(?:BEGIN|START|COMMIT|END|ABORT|ROLLBACK|PREPARE TRANSACTION) `)
 	toSavepoint     = regexp.MustCompile(`^ROLLBACK (?:WORK |TRANSACTION )?TO `)
@@ -115,6 +116,6 @@ func (b binder) checkKind(parts []token) {
 	case endsTransaction.MatchString(words) && !toSavepoint.MatchString(words):
 		b.mistake(parts[0].offset, "leave out %s: a step is one transaction, which commits together with the record that it is done", parts[0].text)
 	case copiesToClient.MatchString(words):
-		b.mistake(parts[0].offset, "COPY has no STDIN or STDOUT here: use a step with from and to")
+		b.mistake(parts[0].offset, "COPY has no STDIN or STDOUT here: use a step that loads or exports")
 	}
 }
