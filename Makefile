@@ -1,17 +1,21 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 LDFLAGS := -X github.com/windrow-batch/windrow/internal/cli.release=$(VERSION)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SUITE ?= all
 LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-browser lint bench bench-engine chaos chaos-teeth
+.PHONY: help build dist demo test test-browser lint bench bench-engine chaos chaos-teeth
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/manager and bin/worker
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/manager ./cmd/worker
+
+dist: ## Build static archives and their checksums in dist/ (PLATFORMS=linux/amd64 builds just one)
+	go run ./cmd/dist '$(VERSION)' $(PLATFORMS)
 
 demo: build ## Generate a small snapshot, and load it into the schema windrow_demo
 	@mkdir -p .cache
