@@ -2,6 +2,7 @@
 package examples_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,16 +24,23 @@ var quotation = regexp.MustCompile("(?s)<!-- (examples/\\S+) -->\n```\\w+\n(.*?)
 
 func TestGuidesQuoteTheExamples(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"docs/writing-jobs.md", "docs/job-files.md"} {
+	guides, err := fs.Glob(os.DirFS(".."), "docs/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	quoted := 0
+	for _, page := range append(guides, "README.md", "examples/README.md") {
 		text := read(t, page)
-		quotations := quotation.FindAllStringSubmatch(text, -1)
-		if len(quotations) == 0 || strings.Contains(quotation.ReplaceAllString(text, ""), "```go") {
+		if strings.Contains(quotation.ReplaceAllString(text, ""), "```go") {
 			t.Errorf("%s must quote all its Go from examples/", page)
 		}
-		for _, q := range quotations {
-			if !strings.Contains(read(t, q[1]), q[2]) {
+		for _, q := range quotation.FindAllStringSubmatch(text, -1) {
+			if quoted++; !strings.Contains(read(t, q[1]), q[2]) {
 				t.Errorf("%s quotes this, which is not in %s:\n%s", page, q[1], q[2])
 			}
 		}
+	}
+	if quoted == 0 {
+		t.Error("no quotation was found")
 	}
 }

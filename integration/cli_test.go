@@ -28,21 +28,39 @@ func TestWrongUsage(t *testing.T) {
 	s := rig.New(t)
 	s.Write("in.jsonl", []byte(record("a")+"\n"))
 	for command, says := range map[string]string{
-		"frobnicate":                             "frobnicate",
-		"run":                                    "name of a job",
-		"run arxive":                             "arxive",
-		"run arxiv":                              "file",
-		"run arxiv file=in.jsonl colour=red":     "colour",
-		"run arxiv file=in.jsonl keep=some":      "all",
-		"run arxiv file=in.jsonl --partitions=0": "--partitions",
-		"run arxiv file=in.jsonl --chunk-size=x": "--chunk-size",
-		"run arxiv file=in.jsonl --bogus":        "--bogus",
-		"status one":                             "one",
-		"status 99":                              "99",
-		"rejects 99":                             "99",
-		"list --status=odd":                      "--status",
-		"list --database-url=":                   "empty",
-		"db":                                     "DATABASE_URL",
+		"frobnicate":                                     "frobnicate",
+		"run":                                            "name of a job",
+		"run arxive":                                     "arxive",
+		"run arxiv":                                      "file",
+		"run arxiv file=in.jsonl colour=red":             "colour",
+		"run arxiv file=in.jsonl keep=some":              "all",
+		"run arxiv file=in.jsonl --partitions=0":         "--partitions",
+		"run arxiv file=in.jsonl --chunk-size=x":         "--chunk-size",
+		"run arxiv file=in.jsonl --bogus":                "--bogus",
+		"status one":                                     "one",
+		"status 99":                                      "99",
+		"rejects 99":                                     "99",
+		"list --status=odd":                              "--status",
+		"list --database-url=":                           "empty",
+		"arxiv file=in.jsonl":                            "manager run arxiv file=in.jsonl",
+		"run arxiv --file in.jsonl":                      "file=VALUE",
+		"run in.jsonl":                                   "load in.jsonl --table NAME",
+		"run arxiv file=in.jsonl --timeout=30":           "--timeout must be a duration",
+		"run arxiv file=in.jsonl --stall-timeout=-1s":    "--stall-timeout must be a duration",
+		"run arxiv file=in.jsonl --max-record-size=1GiB": "--max-record-size must be at most",
+		"run arxiv file=in.jsonl --max-rejects=-1":       "--max-rejects must be at least 0",
+		"load in.jsonl":                                  "name one with --table",
+		"load in.jsonl --tabel t":                        "did you mean --table?",
+		"load - --table t":                               "standard input",
+		"status":                                         "list shows the ids",
+		"list failed":                                    `only flags, not "failed"`,
+		"jobs arxive":                                    "its jobs are arxiv",
+		"sql SELECT 1":                                   "in quotes",
+		`sql \dt`:                                        "only psql",
+		"migrate --from 1":                               "--print",
+		"help lod":                                       "Did you mean this?\n\tload",
+		"completion tcsh":                                "bash, zsh, fish",
+		"db":                                             "DATABASE_URL",
 	} {
 		equal(t, "stdout of "+command, s.Manager(strings.Fields(command)...).Exits(exitRefused).Says(says).Stdout(), "")
 	}
@@ -50,6 +68,35 @@ func TestWrongUsage(t *testing.T) {
 		t.Errorf("a refusal with --json printed %s", answer)
 	}
 	s.Start("worker").Exits(exitRefused).Says("--nats-url")
+}
+
+func TestHelp(t *testing.T) {
+	t.Parallel()
+	s := rig.Bare(t)
+	plain := s.Manager("run", "--help").Exits(0).Stdout()
+	equal(t, "the help has a job or a launcher's flags unasked", regexp.MustCompile(`keep=|--kube|--worker-`).MatchString(plain), false)
+	matches(t, s.Manager("run", "arxiv", "--launcher=kubernetes", "--help").Exits(0).Stdout(), `(?s)keep=doi\|all.*--max-rejects.*--kube-image.*--database-url`)
+	matches(t, s.Custom().Manager("help", "load").Exits(0).Stdout(), `(?m)^  custom load orders.csv`)
+}
+
+func TestATildeThatTheShellLeft(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Write("in.jsonl", []byte(record("a")+"\n"))
+	run := s.Shell(`HOME=$PWD ` + rig.Programs() + `/manager run arxiv 'file=~/in.jsonl' 'schema=~/x'`).Exits(0)
+	matches(t, run.Stderr(), `\Adatabase: .*\nnote: the ~ in schema is taken as it stands`)
+	equal(t, "rows", rig.Value[int](s, `SELECT count(*) FROM "~/x".arxiv_article_entry`), 1)
+}
+
+func TestLookingAtALoadAndAnExport(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Write("in.csv", []byte("id,name\n1,a\n"))
+	s.Manager("load", "in.csv", "--table", "t").Exits(0)
+	matches(t, s.Manager("export", "--table", "t", "--out", "out/t.csv").Exits(0).Stderr(), `The files are in:\n  /\S+/out\n`)
+	matches(t, s.Manager("list").Exits(0).Stdout(), `s  out=/\S+/out/t.csv\n.*s  table=t /\S+/in.csv\n`)
+	s.Manager("rejects", "1", "--input", "in.csv").Exits(0).Says("no rejects")
+	s.Manager("rejects", "1", "--input", "im.csv").Exits(exitRefused).Says("no input im.csv")
 }
 
 func TestFirstLineNamesTheDatabaseWithoutSecrets(t *testing.T) {
@@ -119,6 +166,7 @@ func TestSQL(t *testing.T) {
 	if want := []result{{[]string{"text", "nothing"}, [][]*string{{new("a\tb\n"), nil}}}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
+	s.Manager("sql", "DROP TABLE IF EXISTS absent").Exits(0).Says(`notice: table "absent" does not exist`)
 	s.Manager("sql", "TABLE absent").Exits(exitFailed).Says(`"absent" does not exist`)
 	equal(t, "a failure with --json has an error", rig.Decode[object](s.Manager("sql", "--json", "TABLE absent").Exits(exitFailed))["error"] != nil, true)
 }

@@ -41,6 +41,7 @@ type app struct {
 	started bool // the command line was understood
 	printed bool // the JSON object has been written
 	closers []func()
+	notes   []string // for stderr, once its first line has named the database
 
 	json    bool
 	verbose bool
@@ -60,6 +61,10 @@ workers run in this process. After any failure, the same command resumes.
 
 Exit codes: 0 completed, 1 failed, 2 refused before starting, 3 stopped,
 4 already completed.`,
+			Example: `  manager load orders.csv --table orders
+  manager sql 'SELECT count(*) FROM orders'
+  manager export --table orders --out orders.jsonl
+  manager jobs`,
 		}
 		for _, group := range []struct {
 			title string
@@ -101,12 +106,20 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 	cobra.EnableCommandSorting = false
 	root := build(a)
 	root.AddCommand(a.versionVerb())
+	addCompletionVerb(root)
+	root.SetHelpCommand(helpVerb())
+	root.SetUsageFunc(a.usage)
+	for _, verb := range append(root.Commands(), root) {
+		if verb.ValidArgsFunction == nil {
+			verb.ValidArgsFunction = cobra.NoFileCompletions
+		}
+	}
 	root.Version, root.SilenceUsage, root.SilenceErrors = version(), true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		if a.verbose {
 			a.level.Set(slog.LevelDebug)
 		}
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.check(cmd))
+		err := errors.Join(cmd.ValidateFlagGroups(), a.check(cmd))
 		a.started = err == nil
 		return err
 	}
@@ -126,7 +139,7 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 	}
 	if err != nil && !a.started {
 		a.json = a.json || slices.Contains(os.Args[1:], "--json") // parsing may have ended before it
-		err = flow.Refuse(flow.Hint(err, "see "+verb.CommandPath()+" --help"))
+		err = a.misuse(verb, err)
 	}
 	return a.exit(err)
 }
@@ -148,6 +161,13 @@ func interruptible(stderr io.Writer) context.Context {
 	return ctx
 }
 
+func (a *app) printError(label string, err error) {
+	fmt.Fprintf(a.stderr, "%s%s\n", label, printable(err.Error()))
+	if hint := flow.HintOf(err); hint != "" {
+		fmt.Fprintf(a.stderr, "hint:  %s\n", printable(hint))
+	}
+}
+
 // exit reports err, and chooses the exit code.
 func (a *app) exit(err error) int {
 	if err == nil {
@@ -161,10 +181,7 @@ func (a *app) exit(err error) int {
 	} else if errors.Is(err, flow.ErrRefused) {
 		code = exitRefused
 	}
-	fmt.Fprintf(a.stderr, "%s%s\n", label, printable(err.Error()))
-	if hint := flow.HintOf(err); hint != "" {
-		fmt.Fprintf(a.stderr, "hint:  %s\n", printable(hint))
-	}
+	a.printError(label, err)
 	if r, ok := errors.AsType[resumable](err); ok {
 		fmt.Fprintf(a.stderr, "to resume: %s\n", r.command)
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -48,23 +47,19 @@ func commandLine(words []string) string {
 	return line
 }
 
-// needs checks for one argument, or for one and more.
-func needs(what string, more bool) cobra.PositionalArgs {
+func listHint() string { return command("list") + " shows the ids" }
+
+// needsID checks for the id of a run, and more if there may be.
+func needsID(more bool) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return errors.New(cmd.Name() + " needs " + what)
-		}
-		if len(args) > 1 && !more {
-			return fmt.Errorf("%s takes only %s", cmd.Name(), what)
-		}
-		return nil
+		return flow.Hint(needs("the id of a run", more)(cmd, args), listHint())
 	}
 }
 
 func parseID(word string) (int64, error) {
 	id, err := strconv.ParseInt(word, 10, 64)
 	if err != nil {
-		return 0, flow.Refuse(flow.Hint(fmt.Errorf("%q is not the id of a run", word), "the list command shows the ids"))
+		return 0, flow.Refuse(flow.Hint(fmt.Errorf("%q is not the id of a run", word), listHint()))
 	}
 	return id, nil
 }

@@ -28,12 +28,18 @@ type connection struct {
 func (c *connection) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.databaseURL, "database-url", "", "Postgres `URL` (or DATABASE_URL, PGHOST, PGSERVICE); by default a private Postgres")
-	flags.StringVar(&c.natsURL, "nats-url", "", "NATS `URL` (or NATS_URL); by default workers run in this process")
+	flags.StringVar(&c.natsURL, "nats-url", "", "NATS `URL` (or NATS_URL); without one, a manager runs workers itself")
 	flags.StringVar(&c.stateSchema, "state-schema", "", "`schema` of Windrow's own tables (or WINDROW_STATE_SCHEMA); by default windrow")
 }
 
 func (c *connection) addSlotsFlag(cmd *cobra.Command) {
-	cmd.Flags().IntVar(&c.slots, "slots", engine.DefaultSlots(), "how many partitions this process works on at once")
+	cmd.Flags().IntVar(&c.slots, "slots", engine.DefaultSlots(), "work on `N` partitions at once in this process")
+}
+
+// addWorkerFlags is for the verbs that drive runs.
+func (c *connection) addWorkerFlags(cmd *cobra.Command) {
+	c.addSlotsFlag(cmd)
+	c.launcher.add(cmd)
 }
 
 // check fills in what the flags leave to the environment.
@@ -74,6 +80,9 @@ func (a *app) database(ctx context.Context) (*pgxpool.Config, error) {
 			}
 		})
 		address, note = server.URL, " (private, in "+home+")"
+		if os.Getenv("PGDATABASE") != "" {
+			a.notes = append(a.notes, "PGDATABASE alone does not choose a server; to use that database, set PGHOST too")
+		}
 	}
 	config, err := pgxpool.ParseConfig(address)
 	if err != nil {
@@ -86,6 +95,9 @@ func (a *app) database(ctx context.Context) (*pgxpool.Config, error) {
 			"write it as postgres://USER:PASSWORD@HOST:5432/DATABASE, with special characters percent-encoded"))
 	}
 	fmt.Fprintf(a.stderr, "database: %s%s\n", engine.Describe(config), note)
+	for _, note := range a.notes {
+		fmt.Fprintf(a.stderr, "note: %s\n", printable(note))
+	}
 	return config, nil
 }
 

@@ -12,7 +12,7 @@ import (
 
 func (a *app) dbVerb() *cobra.Command {
 	return &cobra.Command{
-		Use: "db", Short: "Keep the private Postgres up, and print its URL for other tools", Args: cobra.NoArgs,
+		Use: "db", Short: "Keep the private Postgres up, and print its URL for other tools", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !a.private() {
 				return flow.Refuse(flow.Hint(errors.New("a database is configured, so the private Postgres is not in use"),
@@ -37,11 +37,14 @@ func (a *app) migrateVerb() *cobra.Command {
 		Use:   "migrate",
 		Short: "Create or upgrade Windrow's own tables",
 		Long:  "Create or upgrade Windrow's own tables. Every command does so when it needs to;\nthis one is for doing it ahead, or as another role.",
-		Args:  cobra.NoArgs,
+		Args:  noArgs,
 	}
 	printOnly := cmd.Flags().Bool("print", false, "print the SQL, and connect to nothing")
 	from := cmd.Flags().Int("from", 0, "with --print: the `version` that the database has now")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("from") && !*printOnly {
+			return flow.Refuse(errors.New("--from goes with --print; a database knows its own version"))
+		}
 		if *printOnly {
 			script, err := repo.Script(a.stateSchema, *from)
 			if err != nil {

@@ -18,6 +18,8 @@ import (
 	"github.com/windrow-batch/windrow/internal/launcher"
 )
 
+var launchers = []string{"nats", "process", "kubernetes"}
+
 // launcherFlags say how workers come to exist.
 type launcherFlags struct {
 	kind       string
@@ -32,14 +34,18 @@ type launcherFlags struct {
 
 func (l *launcherFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&l.kind, "launcher", "nats", "where partitions run: nats (resident or embedded workers), process or kubernetes (a worker for each)")
-	flags.IntVar(&l.maxWorkers, "max-workers", runtime.GOMAXPROCS(0), "process, kubernetes: run at most `N` workers at once")
-	flags.StringVar(&l.command, "worker-command", "", "process: the worker's `program`; by default this one's worker verb")
-	flags.StringArrayVar(&l.args, "worker-arg", nil, "process: pass this `argument` to each worker; repeatable")
-	flags.StringArrayVar(&l.env, "worker-env", nil, "process: set `NAME=VALUE` for each worker, or pass on NAME; repeatable")
-	flags.BoolVar(&l.cleanEnv, "worker-clean-env", false, "process: pass on no variables but those and the database's")
-	flags.StringVar(&l.logDir, "worker-log-dir", "", "process: the `folder` for the workers' logs; by default logs under WINDROW_HOME")
+	flags.StringVar(&l.kind, "launcher", "nats", "the `kind` of workers: nats (resident or embedded), or process or kubernetes (one for each partition), whose flags --help shows if it is given too")
+	offer(cmd, "launcher", launchers...)
+	flags.IntVar(&l.maxWorkers, "max-workers", runtime.GOMAXPROCS(0), "with process or kubernetes: run at most `N` workers at once")
+	endSection(cmd, "Flags for workers")
+	flags.StringVar(&l.command, "worker-command", "", "the worker's `program`; by default this one's worker verb")
+	flags.StringArrayVar(&l.args, "worker-arg", nil, "pass this `argument` to each worker; repeatable")
+	flags.StringArrayVar(&l.env, "worker-env", nil, "set `NAME=VALUE` for each worker, or pass on NAME; repeatable")
+	flags.BoolVar(&l.cleanEnv, "worker-clean-env", false, "pass on no variables but those and the database's")
+	flags.StringVar(&l.logDir, "worker-log-dir", "", "the `folder` for the workers' logs; by default logs under WINDROW_HOME")
+	endSection(cmd, launcherSection+"process")
 	l.kubernetes.add(flags)
+	endSection(cmd, launcherSection+"kubernetes")
 }
 
 func (l *launcherFlags) launches() bool { return l.kind != "" && l.kind != "nats" }
@@ -49,7 +55,7 @@ func (l *launcherFlags) check(cmd *cobra.Command) error {
 	switch {
 	case flags.Lookup("launcher") == nil:
 		return nil
-	case !slices.Contains([]string{"nats", "process", "kubernetes"}, l.kind):
+	case !slices.Contains(launchers, l.kind):
 		return fmt.Errorf("--launcher is %q, but must be nats, process or kubernetes", l.kind)
 	case l.maxWorkers < 1:
 		return errors.New("--max-workers must be at least 1")

@@ -14,14 +14,20 @@ import (
 
 func (a *app) listVerb() *cobra.Command {
 	var filter repo.Filter
-	cmd := &cobra.Command{Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs}
-	cmd.Flags().StringVar(&filter.Job, "job", "", "only runs of this job")
-	status := cmd.Flags().String("status", "", "only runs in this status, such as failed")
+	cmd := &cobra.Command{Use: "list", Short: "List runs, newest first", Args: noArgs}
+	cmd.Flags().StringVar(&filter.Job, "job", "", "only runs of this `job`")
+	status := cmd.Flags().String("status", "", "only runs in this `status`, such as failed")
+	var statuses []string
+	for _, known := range repo.ExecutionStatuses() {
+		statuses = append(statuses, strings.ToLower(string(known)))
+	}
+	offer(cmd, "status", statuses...)
+	_ = cmd.RegisterFlagCompletionFunc("job", a.completeJobName) // the flag exists
 	limit := cmd.Flags().Uint("limit", 20, "at most `N` runs; 0 for all")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		filter.Status, filter.Limit = repo.Status(strings.ToUpper(*status)), int(*limit)
-		if known := repo.ExecutionStatuses(); *status != "" && !slices.Contains(known, filter.Status) {
-			return flow.Refuse(fmt.Errorf("--status must be one of %s", known))
+		if *status != "" && !slices.Contains(statuses, strings.ToLower(*status)) {
+			return flow.Refuse(fmt.Errorf("--status must be one of %s", strings.Join(statuses, ", ")))
 		}
 		e, err := a.open(cmd.Context())
 		if err != nil {
@@ -38,7 +44,7 @@ func (a *app) listVerb() *cobra.Command {
 		for _, run := range runs {
 			rows = append(rows, []string{
 				fmt.Sprint(run.ID), run.Job, statusWord(run), run.StartedAt.Local().Format(time.DateTime),
-				span(run.Seconds), cell(paramWords(run.Params), 100),
+				span(run.Seconds), cell(paramWords(run), 100),
 			})
 		}
 		return printTable(a.stdout, "rlllr", rows)

@@ -15,7 +15,8 @@ import (
 )
 
 func (a *app) stopVerb() *cobra.Command {
-	return a.idVerb("stop", "Stop a run at its next checkpoint, and wait for that", func(ctx context.Context, e *engine.Engine, id int64) error {
+	const more = "What it has committed stays. The command that began it, or restart, resumes it."
+	return a.idVerb("stop", "Stop a run at its next checkpoint, and wait for that", more, func(ctx context.Context, e *engine.Engine, id int64) error {
 		if err := e.Stop(ctx, id); err != nil {
 			return err
 		}
@@ -27,7 +28,8 @@ func (a *app) stopVerb() *cobra.Command {
 }
 
 func (a *app) abandonVerb() *cobra.Command {
-	return a.idVerb("abandon", "Give up an unfinished run, and remove what it had staged", func(ctx context.Context, e *engine.Engine, id int64) error {
+	const more = "It can then no longer be resumed. Rows that it has added to your tables stay.\nStop it first if it is running."
+	return a.idVerb("abandon", "Give up an unfinished run, and remove what it had staged", more, func(ctx context.Context, e *engine.Engine, id int64) error {
 		if err := e.Abandon(ctx, id); err != nil {
 			return err
 		}
@@ -50,9 +52,9 @@ func (a *app) pruneVerb() *cobra.Command {
 		Long: `Delete the history of runs that completed or were abandoned long ago, with their
 rejects. Runs that can be resumed stay, and a completed run of a job that is not
 repeatable still counts as done.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
-	olderThan := cmd.Flags().String("older-than", "30d", "how long ago they must have ended, such as 90d or 12h")
+	olderThan := cmd.Flags().String("older-than", "30d", "the least `age` since they ended, such as 90d or 12h")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		age, err := parseAge(*olderThan)
 		if err != nil {

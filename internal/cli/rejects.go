@@ -32,15 +32,36 @@ func (l rejectList) has(input string) bool {
 	return l.input == "" || input == l.input || strings.HasSuffix(input, "/"+strings.TrimPrefix(l.input, "./"))
 }
 
+// checkInput keeps a misspelt input from passing for one with no rejects.
+func (l rejectList) checkInput(ctx context.Context) error {
+	known := l.input == "" || slices.ContainsFunc(l.run.Inputs, func(in flow.Input) bool { return l.has(in.Location) })
+	if known {
+		return nil
+	}
+	// A job may also read files that are not its parameters.
+	err := l.engine.Store.EachReject(ctx, l.run.Instance, false, func(r repo.Reject) error {
+		known = known || l.has(r.Input)
+		return nil
+	})
+	if err != nil || known {
+		return err
+	}
+	return flow.Refuse(flow.Hint(fmt.Errorf("run %d has no input %s", l.run.ID, l.input), command("status", fmt.Sprint(l.run.ID))+" shows its inputs"))
+}
+
 func (a *app) rejectsVerb() *cobra.Command {
 	var raw bool
 	var path, input string
-	cmd := a.idVerb("rejects", "List the records that a run set aside", func(ctx context.Context, e *engine.Engine, id int64) error {
+	const more = "Each comes with its file, its line and the reason. They are kept until the run is pruned."
+	cmd := a.idVerb("rejects", "List the records that a run set aside", more, func(ctx context.Context, e *engine.Engine, id int64) error {
 		run, err := e.Store.Execution(ctx, id)
 		if err != nil {
 			return err
 		}
 		list := rejectList{e, run, input}
+		if err := list.checkInput(ctx); err != nil {
+			return err
+		}
 		switch {
 		case path != "":
 			return a.saveRejects(ctx, list, path)
@@ -50,6 +71,8 @@ func (a *app) rejectsVerb() *cobra.Command {
 		}
 		return a.printRejects(ctx, list)
 	})
+	cmd.Example = `  manager rejects 12
+  manager rejects 12 --out bad.csv`
 	cmd.Flags().BoolVar(&raw, "raw", false, "print only the records, under their header, as a file to mend and load")
 	cmd.Flags().StringVar(&path, "out", "", "write what --raw prints to a new `file`")
 	cmd.Flags().StringVar(&input, "input", "", "only the rejects of this input `file`")

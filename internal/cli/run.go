@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +26,10 @@ func (a *app) runVerb() *cobra.Command {
 		Long: `Run a job. If the same job and parameters have run before and did not complete,
 the run is resumed; if they are running now, it is joined. The jobs command
 lists the jobs and their parameters; the validate command checks a job file.`,
-		Args: needs("the name of a job, or the path of a job file", true),
+		Example: `  manager run JOB file=input.jsonl --max-rejects 10
+  manager run nightly.yaml day=2025-01-31`,
+		Args:              needs("the name of a job, or the path of a job file", true),
+		ValidArgsFunction: a.completeRun,
 	}
 	flags := a.addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -39,13 +44,17 @@ lists the jobs and their parameters; the validate command checks a job file.`,
 
 func (a *app) findJob(name string, words []string) (*flow.Job, flow.JSON, error) {
 	if jobfile.IsFile(name) {
-		return jobfile.Open(name, words)
+		job, params, err := jobfile.Open(name, a.expandHome(nil, words))
+		if _, mistaken := errors.AsType[*jobfile.Mistakes](err); mistaken && !isYAML(name) {
+			err = flow.Hint(err, "if it holds data, and not a job: "+command("load", name, "--table", "NAME"))
+		}
+		return job, params, err
 	}
 	job, err := a.jobs.Find(name, "")
 	if err != nil {
 		return nil, nil, err
 	}
-	params, err := job.Parse(nil, words)
+	params, err := job.Parse(nil, a.expandHome(job.Params, words))
 	return job, params, flow.Refuse(err)
 }
 
@@ -61,7 +70,9 @@ func (a *app) restartVerb() *cobra.Command {
 		Use:   "restart ID [name=value ...]",
 		Short: "Resume a run that failed or was stopped",
 		Long:  "Resume a run that failed or was stopped, with its stored parameters and flags.\nThose that do not identify the run may be changed.",
-		Args:  needs("the id of a run", true),
+		Args:  needsID(true),
+		Example: `  manager restart 12
+  manager restart 12 --max-rejects 100`,
 	}
 	flags := a.addRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -118,6 +129,7 @@ func (a *app) launch(ctx context.Context, flags *runFlags, resume func(id int64)
 	}
 	a.printPointers(report)
 	if outcome := report.Outcome(); outcome != nil {
+		fmt.Fprintln(a.stderr)
 		return resumable{outcome, resume(launch.ID)}
 	}
 	return nil
@@ -163,11 +175,19 @@ func (a *app) printPointers(report *repo.Report) {
 	if rejected > 0 {
 		fmt.Fprintf(a.stderr, "\nSee the records that were set aside (%d):\n  %s\n", rejected, command("rejects", fmt.Sprint(report.ID)))
 	}
-	var queries []string
+	if report.Status != repo.Completed {
+		return
+	}
+	var queries, paths []string
 	for _, target := range report.Targets {
-		if table, ok := strings.CutPrefix(target, flow.TableTarget); ok && report.Status == repo.Completed {
+		if table, ok := strings.CutPrefix(target, flow.TableTarget); ok {
 			queries = append(queries, command("sql", "SELECT * FROM "+table+" LIMIT 5"))
+		} else if path, ok := strings.CutPrefix(target, flow.FileTarget); ok {
+			paths = append(paths, filepath.Dir(path))
 		}
+	}
+	if paths != nil {
+		fmt.Fprintf(a.stderr, "\nThe files are in:\n  %s\n", printable(strings.Join(slices.Compact(paths), "\n  ")))
 	}
 	if queries == nil {
 		return

@@ -1,16 +1,16 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/manager"
-	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/internal/tuning"
 )
 
 // runFlags are the flags of every verb that starts a run.
@@ -20,44 +20,45 @@ type runFlags struct {
 }
 
 func (a *app) addRunFlags(cmd *cobra.Command) *runFlags {
-	f := &runFlags{}
-	s, flags := &f.Settings, cmd.Flags()
-	flags.SortFlags = false
+	var given tuning.Given
+	f, flags := &runFlags{}, cmd.Flags()
+	endSection(cmd, "Flags")
 	maxRejects := flags.Int("max-rejects", 0, "set up to `N` bad records aside in each step; by default the first fails the run")
 	flags.BoolVar(&f.Again, "again", false, "start from the beginning, even if the same run has completed or could resume")
 	flags.BoolVar(&f.okIfDone, "ok-if-done", false, "exit with 0, not 4, if the same run has already completed")
-	flags.BoolVar(&s.AllowShrink, "allow-shrink", false, "allow a table to be replaced by one with less than half its rows")
+	flags.BoolVar(&given.AllowShrink, "allow-shrink", false, "allow a table to be replaced by one with less than half its rows")
 	flags.BoolVar(&f.Detach, "detach", false, "leave the run to a resident manager (see serve), and print its id")
-	flags.IntVar(&s.Partitions, "partitions", 0, "split each step into `N` partitions; by default several for each worker slot")
-	flags.IntVar(&s.ChunkItems, "chunk-size", 0, "commit after at most `N` records; by default the step decides")
-	maxRecord := flags.String("max-record-size", "64MiB", "reject a record that is longer than this `size`")
-	flags.DurationVar(&s.Timeout, "timeout", 0, "fail, resumably, after this long")
-	flags.DurationVar(&s.StallTimeout, "stall-timeout", 0, "fail, resumably, after this long with no progress (default 15m)")
-	a.addSlotsFlag(cmd)
-	a.launcher.add(cmd)
+	partitions := flags.Int("partitions", 0, "split each step into `N` partitions; by default several for each worker slot")
+	chunkSize := flags.Int("chunk-size", 0, "commit after at most `N` records; by default the step decides")
+	maxRecord := flags.String("max-record-size", "", "reject a record that is longer than this `size` (default 64MiB)")
+	flags.StringVar(&given.Timeout, "timeout", "", "fail, resumably, after this `duration`, such as 90s or 2h")
+	flags.StringVar(&given.StallTimeout, "stall-timeout", "", "fail, resumably, after this `duration` with no progress (default 15m)")
+	endSection(cmd, "Flags of a run")
+	a.addWorkerFlags(cmd)
 
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if flags.Changed("max-rejects") {
-			s.MaxRejects = maxRejects
+	ifGiven := func(name string, value *int) *int {
+		if flags.Changed(name) {
+			return value
 		}
+		return nil
+	}
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		given.MaxRejects = ifGiven("max-rejects", maxRejects)
+		given.Partitions = ifGiven("partitions", partitions)
+		given.ChunkSize = ifGiven("chunk-size", chunkSize)
 		if flags.Changed("max-record-size") {
-			// Postgres takes no value of 1 GiB or more.
 			size, err := humanize.ParseBytes(*maxRecord)
-			if err != nil || size == 0 || size >= 1<<30 {
-				return flow.Refuse(errors.New("--max-record-size must be a size below 1GiB, such as 128MiB"))
+			if err != nil {
+				return flow.Refuse(fmt.Errorf("--max-record-size %q is not a size such as 128MiB", *maxRecord))
 			}
-			s.MaxRecordBytes = int(size)
+			given.MaxRecordBytes = new(int(min(size, math.MaxInt)))
 		}
-		within := func(name string, value, least, most int) error {
-			if flags.Changed(name) && (value < least || value > most) {
-				return fmt.Errorf("--%s must be from %d to %d", name, least, most)
-			}
-			return nil
-		}
-		return flow.Refuse(errors.Join(
-			within("partitions", s.Partitions, 1, partition.Max),
-			within("chunk-size", s.ChunkItems, 1, math.MaxInt32),
-			within("max-rejects", *maxRejects, 0, math.MaxInt)))
+		f.Settings, err = given.Settings(flagName)
+		return flow.Refuse(err)
 	}
 	return f
+}
+
+func flagName(setting string) string {
+	return "--" + strings.NewReplacer("_bytes", "-size", "_", "-").Replace(setting)
 }

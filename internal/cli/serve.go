@@ -31,13 +31,15 @@ may serve at once. On a signal, runs are handed over, not stopped.
 
 Requests need the token in WINDROW_TOKEN, as a bearer. If it is not set, one is
 generated, and printed as part of a link.`,
-		Args: cobra.NoArgs,
+		Example: `  manager serve
+  manager serve --listen 127.0.0.1:9000 --allow-dir /data/incoming`,
+		Args: noArgs,
 	}
 	address := cmd.Flags().String("listen", "127.0.0.1:8080", "the `HOST:PORT` to listen on; port 0 takes a free one")
 	places := cmd.Flags().StringArray("allow-dir", nil, "let runs asked for over HTTP use files under this `folder` or URL prefix; repeatable")
 	check := cmd.Flags().String("check", "", "only ask whether the server at `HOST:PORT` is ready, and exit with 0 or 1")
-	a.addSlotsFlag(cmd)
-	a.launcher.add(cmd)
+	endSection(cmd, "Flags")
+	a.addWorkerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("check") {
 			return monitor.Check(cmd.Context(), *check)

@@ -23,12 +23,22 @@ func (a *app) sqlVerb() *cobra.Command {
 		Long: `Run SQL in the database: QUERY, or else what comes on standard input, with a
 prompt on a terminal. A terminal gets a table with long values cut short. Anything
 else gets whole values, separated by tabs and escaped as COPY would.`,
-		Args: cobra.MaximumNArgs(1),
+		Example: `  manager sql 'SELECT * FROM orders LIMIT 5'
+  manager sql < script.sql`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return flow.Hint(errors.New("sql takes its query as one argument"), "put it in quotes")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			config, err := a.database(ctx)
 			if err != nil {
 				return err
+			}
+			config.ConnConfig.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+				fmt.Fprintf(a.stderr, "%s: %s\n", strings.ToLower(notice.SeverityUnlocalized), printable(notice.Message))
 			}
 			pool, err := engine.OpenPool(ctx, config, 1)
 			if err != nil {
@@ -66,7 +76,11 @@ func (a *app) prompt(ctx context.Context, db *pgconn.PgConn) error {
 	}()
 	fmt.Fprintln(a.stderr, "End a statement with a semicolon. Ctrl-D leaves.")
 	for statement := ""; ; {
-		fmt.Fprint(a.stderr, "sql> ")
+		if strings.TrimSpace(statement) == "" {
+			fmt.Fprint(a.stderr, "sql> ")
+		} else {
+			fmt.Fprint(a.stderr, "...> ")
+		}
 		select {
 		case <-ctx.Done():
 			return nil
@@ -76,19 +90,25 @@ func (a *app) prompt(ctx context.Context, db *pgconn.PgConn) error {
 			}
 			statement += line + "\n"
 		}
-		if strings.HasSuffix(strings.TrimSpace(statement), ";") {
+		if strings.HasSuffix(strings.TrimSpace(statement), ";") || isPsqlCommand(statement) {
 			if err := a.query(ctx, db, statement); db.IsClosed() {
 				return err
 			} else if err != nil {
-				fmt.Fprintln(a.stderr, "error:", printable(err.Error()))
+				a.printError("error: ", err)
 			}
 			statement = ""
 		}
 	}
 }
 
+func isPsqlCommand(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), `\`) }
+
 // query prints each result as it arrives, so that its size does not matter.
 func (a *app) query(ctx context.Context, db *pgconn.PgConn, sql string) error {
+	if isPsqlCommand(sql) {
+		return flow.Refuse(flow.Hint(errors.New("only psql knows the commands that begin with a backslash"),
+			"to list the tables: SELECT schemaname, relname FROM pg_stat_user_tables; the db command prints the private Postgres's URL for psql"))
+	}
 	out := bufio.NewWriter(a.stdout)
 	var printer resultPrinter = &tabPrinter{out}
 	if a.json {

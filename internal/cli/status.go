@@ -2,25 +2,20 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/windrow-batch/windrow/internal/engine"
-	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
 // idVerb makes a verb that acts on one run.
-func (a *app) idVerb(name, short string, act func(ctx context.Context, e *engine.Engine, id int64) error) *cobra.Command {
+func (a *app) idVerb(name, short, more string, act func(ctx context.Context, e *engine.Engine, id int64) error) *cobra.Command {
 	return &cobra.Command{
-		Use: name + " ID", Short: short, Args: needs("the id of a run", false),
+		Use: name + " ID", Short: short, Long: short + ".\n" + more, Args: needsID(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := parseID(args[0])
 			if err != nil {
@@ -36,7 +31,8 @@ func (a *app) idVerb(name, short string, act func(ctx context.Context, e *engine
 }
 
 func (a *app) statusVerb() *cobra.Command {
-	return a.idVerb("status", "Show a run and its steps", func(ctx context.Context, e *engine.Engine, id int64) error {
+	const more = "Counts are sums over all attempts. The exit code is 0 however the run has gone."
+	return a.idVerb("status", "Show a run and its steps", more, func(ctx context.Context, e *engine.Engine, id int64) error {
 		report, err := e.Store.Report(ctx, id)
 		if err != nil {
 			return err
@@ -46,7 +42,7 @@ func (a *app) statusVerb() *cobra.Command {
 		}
 		fmt.Fprintln(a.stdout)
 		for _, line := range [][2]string{
-			{"parameters", paramWords(report.Params)}, {"started", report.StartedAt.Local().Format(time.DateTime)},
+			{"parameters", paramWords(report.Execution)}, {"started", report.StartedAt.Local().Format(time.DateTime)},
 			{"waiting", report.Waiting}, {"error", report.Error}, {"hint", report.Hint},
 		} {
 			if line[1] != "" {
@@ -88,30 +84,4 @@ func statusWord(e *repo.Execution) string {
 		return string(e.Status) + " (no manager)"
 	}
 	return string(e.Status)
-}
-
-// paramWords shows stored parameters as they are typed.
-func paramWords(params flow.JSON) string {
-	var byName map[string]flow.JSON
-	if json.Unmarshal(params, &byName) != nil {
-		return string(params)
-	}
-	var words []string
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		var values []flow.JSON
-		if json.Unmarshal(byName[name], &values) != nil {
-			values = []flow.JSON{byName[name]}
-		}
-		for _, value := range values {
-			var in flow.Input
-			text := string(value)
-			if json.Unmarshal(value, &text) != nil && json.Unmarshal(value, &in) == nil {
-				text = in.Location
-			}
-			if text != "" {
-				words = append(words, shellWord(name+"="+text))
-			}
-		}
-	}
-	return strings.Join(words, " ")
 }

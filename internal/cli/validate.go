@@ -15,7 +15,8 @@ func (a *app) validateVerb() *cobra.Command {
 		Short: "Check a job file, and report its mistakes by line",
 		Long: `Check a job file, and report all its mistakes by line and column. No database and
 no input is opened. Parameters may be left out; those that are given are checked too.`,
-		Args: needs("the path of a job file", true),
+		Args:              needs("the path of a job file", true),
+		ValidArgsFunction: a.completeRun,
 		RunE: func(_ *cobra.Command, args []string) error {
 			outline, err := jobfile.Check(args[0], args[1:])
 			if mistakes, ok := errors.AsType[*jobfile.Mistakes](err); ok && a.json {

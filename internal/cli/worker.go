@@ -26,7 +26,7 @@ join and leave at any time. They need the managers' database and NATS, and must
 see input files at the same paths.
 
 With --execution and --partition, as a launcher gives them, run that one and exit.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	a.addSlotsFlag(cmd)
 	flags := cmd.Flags()

@@ -13,7 +13,7 @@ import (
 
 func (a *app) workersVerb() *cobra.Command {
 	return &cobra.Command{
-		Use: "workers", Short: "List the live workers and resident managers, and what each holds", Args: cobra.NoArgs,
+		Use: "workers", Short: "List the live workers and resident managers, and what each holds", Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			e, err := a.open(cmd.Context())
 			if err != nil {

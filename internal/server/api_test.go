@@ -150,8 +150,8 @@ func TestMalformedRequestsAreRefusedByCause(t *testing.T) {
 		`{"job": "task", "params": {"n": 1.5}}`:  "not a valid integer",
 		`{"job": "task", "params": {"n": null}}`: "must be a string",
 		`{"job": "task", "params": {"n": [1, 2]}}`: "given twice",
-		`{"job": "task", "partitions": 1000001}`:   "partitions must be from 1",
-		`{"job": "task", "max_rejects": -1}`:       "max_rejects must be from 0",
+		`{"job": "task", "partitions": 1000001}`:   "partitions must be at most 1,000,000",
+		`{"job": "task", "max_rejects": -1}`:       "max_rejects must be at least 0",
 		`{"job": "task", "chunk_size": "9"}`:       "wrong type",
 		`{"job": "task", "timeout": "soon"}`:       "a duration",
 	} {

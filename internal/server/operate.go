@@ -5,30 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"net/http"
 	"slices"
-	"time"
 
 	strict "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/manager"
-	"github.com/windrow-batch/windrow/pkg/partition"
+	"github.com/windrow-batch/windrow/internal/tuning"
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
 // restartBody is the parameters and the flags of a run.
 type restartBody struct {
-	Params         map[string]jsontext.Value `json:"params"`
-	MaxRejects     *int                      `json:"max_rejects"`
-	Partitions     *int                      `json:"partitions"`
-	ChunkSize      *int                      `json:"chunk_size"`
-	MaxRecordBytes *int                      `json:"max_record_bytes"`
-	AllowShrink    bool                      `json:"allow_shrink"`
-	Timeout        string                    `json:"timeout"`
-	StallTimeout   string                    `json:"stall_timeout"`
+	Params map[string]jsontext.Value `json:"params"`
+	tuning.Given
 }
 
 type launchBody struct {
@@ -39,32 +31,8 @@ type launchBody struct {
 
 // read returns the parameters as the words of a command line, and the request for a detached run.
 func (b restartBody) read() (words []string, _ manager.Request, _ error) {
-	var mistakes []error
-	within := func(name string, value *int, least, most int) int {
-		if value == nil {
-			return 0
-		}
-		if *value < least || *value > most {
-			mistakes = append(mistakes, fmt.Errorf("%s must be from %d to %d", name, least, most))
-		}
-		return *value
-	}
-	duration := func(name, text string) time.Duration {
-		span, err := time.ParseDuration(text)
-		if text != "" && (err != nil || span < 0) {
-			mistakes = append(mistakes, fmt.Errorf("%s must be a duration, such as 90s or 2h", name))
-		}
-		return span
-	}
-	within("max_rejects", b.MaxRejects, 0, math.MaxInt)
-	settings := flow.Settings{
-		MaxRejects: b.MaxRejects, AllowShrink: b.AllowShrink,
-		Partitions:     within("partitions", b.Partitions, 1, partition.Max),
-		ChunkItems:     within("chunk_size", b.ChunkSize, 1, math.MaxInt32),
-		MaxRecordBytes: within("max_record_bytes", b.MaxRecordBytes, 1, 1<<30-1),
-		Timeout:        duration("timeout", b.Timeout),
-		StallTimeout:   duration("stall_timeout", b.StallTimeout),
-	}
+	settings, err := b.Settings(func(name string) string { return name })
+	mistakes := []error{err}
 	for _, name := range slices.Sorted(maps.Keys(b.Params)) {
 		var values []jsontext.Value
 		if b.Params[name].Kind() != '[' || strict.Unmarshal(b.Params[name], &values) != nil {
