@@ -83,7 +83,7 @@ func TestATildeThatTheShellLeft(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
 	s.Write("in.jsonl", []byte(record("a")+"\n"))
-	run := s.Shell(`HOME=$PWD ` + rig.Programs() + `/manager run arxiv 'file=~/in.jsonl' 'schema=~/x'`).Exits(0)
+	run := s.Shell(`HOME=$PWD ` + rig.BinFolder() + `/manager run arxiv 'file=~/in.jsonl' 'schema=~/x'`).Exits(0)
 	matches(t, run.Stderr(), `\Adatabase: .*\nnote: the ~ in schema is taken as it stands`)
 	equal(t, "rows", rig.Value[int](s, `SELECT count(*) FROM "~/x".arxiv_article_entry`), 1)
 }

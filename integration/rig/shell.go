@@ -5,9 +5,6 @@ import (
 	"path/filepath"
 )
 
-// Programs returns the folder of the built manager and worker.
-func Programs() string { return binFolder() }
-
 // Shell starts a bash script, with the environment that the programs get.
 func (s Site) Shell(script string) *Process {
 	s.t.Helper()

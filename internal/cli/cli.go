@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -109,11 +110,6 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 	addCompletionVerb(root)
 	root.SetHelpCommand(helpVerb())
 	root.SetUsageFunc(a.usage)
-	for _, verb := range append(root.Commands(), root) {
-		if verb.ValidArgsFunction == nil {
-			verb.ValidArgsFunction = cobra.NoFileCompletions
-		}
-	}
 	root.Version, root.SilenceUsage, root.SilenceErrors = version(), true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		if a.verbose {
@@ -126,6 +122,9 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log in detail")
 	a.addFlags(root)
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+		prepareCompletion(root)
+	}
 
 	ctx := interruptible(a.stderr)
 	verb, err := root.ExecuteContextC(ctx)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -24,6 +25,16 @@ func addCompletionVerb(root *cobra.Command) {
 		return errors.New("completion needs a shell: bash, zsh, fish or powershell")
 	}
 	verb.Run = func(*cobra.Command, []string) {} // without one, Args is not asked
+}
+
+// prepareCompletion offers files only to the verbs that take them, and drops the marks that name a flag's value in --help.
+func prepareCompletion(root *cobra.Command) {
+	for _, verb := range slices.Concat(root.Commands(), []*cobra.Command{root}) {
+		if verb.ValidArgsFunction == nil {
+			verb.ValidArgsFunction = cobra.NoFileCompletions
+		}
+		verb.LocalFlags().VisitAll(func(flag *pflag.Flag) { _, flag.Usage = pflag.UnquoteUsage(flag) })
+	}
 }
 
 // offer names the values of a flag.
@@ -81,7 +92,7 @@ func pathsFrom(typed string) (paths []string) {
 	folder, start := filepath.Split(typed)
 	entries, _ := os.ReadDir(filepath.Clean(folder)) // there is nothing to offer in one that cannot be read
 	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), start) || start == "" && entry.Name()[0] == '.' {
+		if !strings.HasPrefix(entry.Name(), start) || start == "" && entry.Name()[0] == '.' || strings.ContainsAny(entry.Name(), "\t\n") {
 			continue
 		}
 		path := folder + entry.Name()

@@ -1,0 +1,5 @@
+job: bad
+steps:
+  - name: pick
+    sql: SELECT @x
+    colour: red
