@@ -1,11 +1,8 @@
 package load
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/partition"
@@ -93,111 +90,6 @@ func (r *sourceReader) Read(ctx context.Context) (next record, err error) {
 	line, err := r.lines.Read(ctx)
 	next.data, next.row.Offset = line.Bytes, line.Offset
 	return next, err
-}
-
-// survey looks at the start of each input.
-func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
-	sources := make([]source, len(inputs))
-	for i, in := range inputs {
-		s := &sources[i]
-		s.Input, s.File, s.Format = in, i, file.Format(l.Format)
-		var err error
-		switch l.Format {
-		case "":
-			s.Format, err = file.DetectFormat(ctx, env, in)
-		case "tsv":
-			s.Format = file.FormatCSV
-		}
-		switch {
-		case err != nil:
-		case s.Format == file.FormatCSV:
-			s.Dialect, err = file.DetectDialect(ctx, env, in, l.csvOptions())
-		case l.Encoding != "" && fold(l.Encoding) != "utf-8" && fold(l.Encoding) != "utf8":
-			err = step.Hint(errors.New(in.Location+" is JSON, which is always read as UTF-8"), "save it as UTF-8, and leave out --encoding")
-		}
-		if err == nil {
-			err = s.sample(ctx, env, max(50, 1000/len(inputs)), l.Columns)
-		}
-		if err == nil && s.padded && l.Spaces == "" {
-			err = step.Hint(errors.New(in.Location+" has a space after each delimiter, which may or may not belong to the values"),
-				"pass --spaces trim or --spaces keep")
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return sources, nil
-}
-
-// sample learns from the first records. It leaves bad ones for the load to report.
-func (s *source) sample(ctx context.Context, env *step.Env, records int, mapped map[string]string) error {
-	reader := s.reader()
-	if err := reader.Open(ctx, env, file.Offset{}); err != nil {
-		return err
-	}
-	defer reader.Close()
-	s.Commas, s.reached = map[string]bool{}, map[string]bool{}
-	paths := map[string]path{}
-	for column, source := range mapped {
-		if p, _ := parsePath(source); len(p) > 1 { // Check has passed
-			paths[column] = p
-		}
-	}
-	seen, pointed, names := map[string]bool{}, map[string]bool{}, headerNames(s.Dialect.Columns)
-	var scratch []byte
-	look := func(name string, text []byte) {
-		if !seen[name] {
-			seen[name], s.keys = true, append(s.keys, name)
-		}
-		var style numberStyle
-		switch scratch, style = readNumber(scratch[:0], text, 0); style {
-		case commaDecimal, openComma:
-			s.Commas[name] = true
-		case pointDecimal:
-			pointed[name] = true
-		case notNumber:
-			if d, ok := readDate(text); ok && readClock(d.clock).zone == nil && !slices.Contains(s.zoneless, name) {
-				s.zoneless = append(s.zoneless, name)
-			}
-		default:
-		}
-	}
-	spaced, flush := 0, 0
-	for size := 0; records > 0 && size < 1<<20; records-- {
-		r, err := reader.Read(ctx)
-		if err != nil && !step.IsReject(err) {
-			break
-		}
-		for i := range r.row.Len() {
-			field := r.row.Field(i)
-			look(names[i], field)
-			if size += len(field); i > 0 && len(field) > 0 && field[0] == ' ' {
-				spaced++
-			} else if i > 0 && len(field) > 0 && !bytes.ContainsAny(field, "\"\n"+string(rune(s.Dialect.Delimiter))) { // which would need quotes
-				flush++
-			}
-		}
-		if size += len(r.data); r.data != nil {
-			_ = file.EachMember(r.data, func(name []byte, v file.Value) {
-				text, _ := v.Text(ctx)
-				look(string(name), text)
-				for column, p := range paths {
-					if fold(p[0].name) == fold(string(name)) {
-						s.reached[column] = s.reached[column] || !p[1:].follow(v).IsNull()
-					}
-				}
-			})
-		}
-	}
-	s.padded = spaced > 0 && flush == 0 && !slices.ContainsFunc(s.Dialect.Columns[1:], func(name string) bool { return name != "" && name[0] != ' ' })
-	if s.Dialect.Delimiter == ';' { // the delimiter of those who write a decimal comma
-		for _, name := range names {
-			if !pointed[name] {
-				s.Commas[name] = true
-			}
-		}
-	}
-	return nil
 }
 
 // split cuts large inputs into several partitions, and lets small ones share one.

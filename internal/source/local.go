@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -36,7 +37,8 @@ func hidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".
 // that no chunk ever mixes two versions.
 type localFile struct {
 	*os.File
-	in flow.Input
+	in       flow.Input
+	modified time.Time
 }
 
 func openLocal(location string) (object, flow.Input, error) {
@@ -56,12 +58,12 @@ func openLocal(location string) (object, flow.Input, error) {
 		return nil, flow.Input{}, flow.Hint(fmt.Errorf("%s is a pipe or a device, which cannot be split or resumed", path),
 			"save the data to a file first")
 	}
-	file, err := os.Open(path)
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // which spares package os four calls to set and unset it
 	if err != nil {
 		return nil, flow.Input{}, explainOpen(path, err)
 	}
 	in := flow.Input{Location: path, Size: info.Size(), Version: version(info)}
-	return localFile{file, in}, in, nil
+	return localFile{file, in, info.ModTime()}, in, nil
 }
 
 func explainOpen(path string, err error) error {
@@ -84,7 +86,7 @@ func (f localFile) ReadAt(b []byte, offset int64) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if version(info) != f.in.Version {
+	if info.Size() != f.in.Size || !info.ModTime().Equal(f.modified) {
 		return 0, changed(f.in)
 	}
 	return n, readErr

@@ -84,10 +84,13 @@ func digest(from io.ReaderAt, size, samples int64) (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, size)
 	sampleSize := sampledBytes / samples
-	buf := make([]byte, sampleSize)
+	buf := make([]byte, max(min(sampleSize, size), 1))
 	for i := range samples {
 		start := max(i*sampleSize, i*(size-sampleSize)/max(samples-1, 1))
-		if _, err := io.CopyBuffer(hash, io.NewSectionReader(from, start, sampleSize), buf); err != nil {
+		if start >= size {
+			break
+		}
+		if _, err := io.CopyBuffer(hash, io.NewSectionReader(from, start, min(sampleSize, size-start)), buf); err != nil {
 			return "", err
 		}
 	}
@@ -104,15 +107,23 @@ func (f Files) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCl
 		}
 		return readCloser{io.NewSectionReader(file, offset, max(in.Size-offset, 0)), file.Close}, nil
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	file, err := f.openStored(ctx, in, 0)
 	if err != nil {
+		cancel()
 		return nil, err
 	}
 	content, err := unpack(file, in)
 	if err != nil {
+		cancel()
 		return nil, errors.Join(err, file.Close())
 	}
-	all := readCloser{content, func() error { return errors.Join(content.Close(), file.Close()) }}
+	ahead := &prefetcher{from: content}
+	all := readCloser{ahead, func() error {
+		cancel() // or a read ahead could be waiting for a silent server
+		ahead.wait()
+		return errors.Join(content.Close(), file.Close())
+	}}
 	if err := discard(ctx, content, offset, func([]byte) {}); err != nil {
 		return nil, errors.Join(err, all.Close())
 	}

@@ -46,7 +46,7 @@ func unpack(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
 }
 
 func openPacked(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
-	buffered := func(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, 256<<10) }
+	buffered := func(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, int(min(in.Size, 256<<10))) }
 	switch in.Packing {
 	case "gzip":
 		return gzip.NewReader(buffered(io.NewSectionReader(from, 0, in.Size)))

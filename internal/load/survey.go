@@ -1,0 +1,176 @@
+package load
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// survey looks at the start of each input, several at a time. Of several failures, it returns the first input's.
+func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
+	sources, failures := make([]source, len(inputs)), make([]error, len(inputs))
+	surveyors, unfailed := errgroup.WithContext(context.WithoutCancel(ctx))
+	surveyors.SetLimit(min(2*runtime.GOMAXPROCS(0), 8))
+	for i := 0; i < len(inputs) && unfailed.Err() == nil; i++ {
+		surveyors.Go(func() error {
+			own, e := *env, env.Engine
+			own.Engine = &flow.Engine{
+				Records: e.Records, Settings: e.Settings, Source: &rereader{Source: e.Source}, Inputs: []flow.Input{e.Current(flow.Input(inputs[i]))},
+			}
+			sources[i].Input, sources[i].File = inputs[i], i
+			failures[i] = flow.Guard(func() error { return l.surveyOne(ctx, &own, &sources[i], 1000/len(inputs)) })
+			return failures[i]
+		})
+	}
+	if surveyors.Wait() != nil {
+		return nil, cmp.Or(failures...)
+	}
+	return sources, nil
+}
+
+// surveyOne completes a source that has its input, and share of the records to sample.
+func (l *loader) surveyOne(ctx context.Context, env *step.Env, s *source, share int) (err error) {
+	switch s.Format = file.Format(l.Format); l.Format {
+	case "":
+		s.Format, err = file.DetectFormat(ctx, env, s.Input)
+	case "tsv":
+		s.Format = file.FormatCSV
+	}
+	switch {
+	case err != nil:
+	case s.Format == file.FormatCSV:
+		s.Dialect, err = file.DetectDialect(ctx, env, s.Input, l.csvOptions())
+	case l.Encoding != "" && fold(l.Encoding) != "utf-8" && fold(l.Encoding) != "utf8":
+		err = step.Hint(errors.New(s.Input.Location+" is JSON, which is always read as UTF-8"), "save it as UTF-8, and leave out --encoding")
+	}
+	if err == nil {
+		err = s.sample(ctx, env, share, l.Columns)
+	}
+	if err == nil && s.padded && l.Spaces == "" {
+		err = step.Hint(errors.New(s.Input.Location+" has a space after each delimiter, which may or may not belong to the values"),
+			"pass --spaces trim or --spaces keep")
+	}
+	return err
+}
+
+// rereader holds a small input in memory, since a survey opens it several times.
+type rereader struct {
+	flow.Source
+	held    flow.Input
+	content bytes.Buffer
+}
+
+func (r *rereader) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCloser, error) {
+	const small = 256 << 10
+	if in != r.held && in.Size <= small {
+		r.held = flow.Input{}
+		r.content.Reset()
+		r.content.Grow(int(in.Size) + bytes.MinRead)
+		content, err := r.Source.Open(ctx, in, 0)
+		if err != nil {
+			return nil, err
+		}
+		// One that unpacks to more, or is damaged, is left to be read as a large one is.
+		if n, err := r.content.ReadFrom(io.LimitReader(content, small+1)); errors.Join(err, content.Close()) == nil && n <= small {
+			r.held = in
+		}
+	}
+	if in != r.held {
+		return r.Source.Open(ctx, in, offset)
+	}
+	return io.NopCloser(bytes.NewReader(r.content.Bytes()[min(offset, int64(r.content.Len())):])), nil
+}
+
+// sample learns from the first records. It leaves bad ones for the load to report.
+// Times with no zone, which only earn a remark, are looked for in no more than its share.
+func (s *source) sample(ctx context.Context, env *step.Env, share int, mapped map[string]string) error {
+	reader := s.reader()
+	if err := reader.Open(ctx, env, file.Offset{}); err != nil {
+		return err
+	}
+	defer reader.Close()
+	s.Commas, s.reached = map[string]bool{}, map[string]bool{}
+	paths := map[string]path{}
+	for column, source := range mapped {
+		if p, _ := parsePath(source); len(p) > 1 { // Check has passed
+			paths[column] = p
+		}
+	}
+	seen, pointed, names := map[string]bool{}, map[string]bool{}, headerNames(s.Dialect.Columns)
+	var scratch []byte
+	meet := func(name string) {
+		if !seen[name] {
+			seen[name], s.keys = true, append(s.keys, name)
+		}
+	}
+	records := 0
+	look := func(name string, text []byte) {
+		// Most values can settle nothing, and with many files it pays to see that first.
+		if records > share && s.Dialect.Delimiter != ';' && bytes.IndexByte(text, ',') < 0 {
+			return
+		}
+		var style numberStyle
+		switch scratch, style = readNumber(scratch[:0], text, 0); style {
+		case commaDecimal, openComma:
+			s.Commas[name] = true
+		case pointDecimal:
+			pointed[name] = true
+		case notNumber:
+			if d, ok := readDate(text); ok && readClock(d.clock).zone == nil && !slices.Contains(s.zoneless, name) {
+				s.zoneless = append(s.zoneless, name)
+			}
+		default:
+		}
+	}
+	spaced, flush := 0, 0
+	for size := 0; records < max(share, 50) && size < 1<<20; records++ {
+		r, err := reader.Read(ctx)
+		if err != nil && !step.IsReject(err) {
+			break
+		}
+		for i := range r.row.Len() {
+			field := r.row.Field(i)
+			if i >= len(s.keys) {
+				meet(names[i])
+			}
+			look(names[i], field)
+			if size += len(field); i > 0 && len(field) > 0 && field[0] == ' ' {
+				spaced++
+			} else if flush == 0 && i > 0 && len(field) > 0 && !bytes.ContainsAny(field, "\"\n"+string(rune(s.Dialect.Delimiter))) { // which would need quotes
+				flush++
+			}
+		}
+		if size += len(r.data); r.data != nil {
+			_ = file.EachMember(r.data, func(name []byte, v file.Value) {
+				text, _ := v.Text(ctx)
+				key := string(name)
+				meet(key)
+				look(key, text)
+				for column, p := range paths {
+					if fold(p[0].name) == fold(string(name)) {
+						s.reached[column] = s.reached[column] || !p[1:].follow(v).IsNull()
+					}
+				}
+			})
+		}
+	}
+	s.padded = spaced > 0 && flush == 0 && !slices.ContainsFunc(s.Dialect.Columns[1:], func(name string) bool { return name != "" && name[0] != ' ' })
+	if s.Dialect.Delimiter == ';' { // the delimiter of those who write a decimal comma
+		for _, name := range names {
+			if !pointed[name] {
+				s.Commas[name] = true
+			}
+		}
+	}
+	return nil
+}
