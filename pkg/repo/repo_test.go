@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/pgtest"
 )
@@ -28,7 +30,11 @@ func must[T any](value T, err error) T {
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{T: t, store: must(Open(t.Context(), pgtest.Pool(t), `odd "schema`))}
+	return fixtureOn(t, pgtest.Pool(t))
+}
+
+func fixtureOn(t *testing.T, pool *pgxpool.Pool) *fixture {
+	f := &fixture{T: t, store: must(Open(t.Context(), pool, `odd "schema`))}
 	f.store.Close() // no heartbeats: the tests decide when a lease lapses
 	f.exec(`CREATE TABLE item (n int PRIMARY KEY)`)
 	f.launch(&flow.Job{Name: "j"}, "key")

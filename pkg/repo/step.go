@@ -110,6 +110,7 @@ func (o *Owner) Survey(ctx context.Context, step int64, from, window int) (s Sur
 	err = o.store.quick(ctx, func(b *batch) {
 		scanInto(b.add(`SELECT e.status = 'STOPPING', s.halted FROM wr.execution e, wr.step s WHERE e.id = $1 AND e.token = $2 AND s.id = $3`,
 			o.Execution.ID, o.Token, step), &ours, &s.Stopping, &s.Halted)
+		b.add(`SET LOCAL enable_sort = off`) // or, until it has statistics of a new plan, the server reads all of it
 		b.add(`
 			SELECT id, number, status, attempts, sequence,
 				token IS NOT NULL AND EXISTS (SELECT FROM wr.lease l WHERE l.token = p.token AND expires_at > clock_timestamp())
