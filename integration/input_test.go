@@ -189,15 +189,16 @@ func TestRecordOverTheLimit(t *testing.T) {
 	s, _, unchanged := loaded(t)
 	good := rig.Snapshot(t, 2, 60)
 	// The line is a hole in the file, so it costs no disk.
-	const length = 1 << 30
+	const length = 256 << 20
 	path := s.Write("huge.jsonl", append(bytes.Clone(good), `{"title":"`...))
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	rig.Must(t, err)
 	_, err = file.WriteAt([]byte("\"}\n"), length)
 	rig.Must(t, err)
 	rig.Must(t, file.Close())
-	run := runArxiv(s, path, "--partitions=1").Exits(exitFailed).Says("line 61", fmt.Sprint(64<<20), "--max-record-size")
-	if peak := run.PeakMemory(); peak > length/2 {
+	run, peak := withPeakMemory(s, "run", "arxiv", "file="+path, "--partitions=1")
+	run.Exits(exitFailed).Says("line 61", fmt.Sprint(64<<20), "--max-record-size")
+	if peak > length/2 {
 		t.Errorf("the process grew to %d bytes, so it held the record", peak)
 	}
 	unchanged()

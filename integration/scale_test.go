@@ -1,8 +1,15 @@
 package integration
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -51,7 +58,7 @@ func TestResidentWorkerStaysFlatOverAThousandJobs(t *testing.T) {
 	early, late := after(0, 200), after(200, 1000)
 	t.Logf("after 200 jobs %+v, after 1,000 %+v", early, late)
 	equal(t, "rows", c.rows(), 3000)
-	// The margins allow for pools that are still filling, which add about 1 MB of heap. Another 1 kB kept
+	// The margins allow for pools that are still filling, which can add about 1 MB of heap. Another 1 kB kept
 	// for each job would pass the margin, and a goroutine or a connection for each would add 800.
 	if late.heap > early.heap+3<<19 || late.goroutines > early.goroutines+40 || late.connections == 0 || late.connections > 2*slots+6 {
 		t.Errorf("the worker has grown from %+v to %+v", early, late)
@@ -86,6 +93,49 @@ func TestThousandsOfOneRowPartitions(t *testing.T) {
 	count(c.Site, "rows=2000", "parts=2000").Exits(0)
 	c.holds("", 2000)
 	equal(t, "most claims of a partition", c.claims(), 1)
+}
+
+func TestManagerHandsOutOnlyAWindowOfALargePlan(t *testing.T) {
+	t.Parallel()
+	c := newCounting(t, rig.Distributed(t))
+	count(c.Site, "rows=5000", "parts=5000").Await("no worker")
+	queued := slices.Collect(maps.Values(c.NATS.Queued(t)))
+	if len(queued) != 1 || queued[0] == 0 || queued[0] > 2500 {
+		t.Errorf("%v requests are queued for 5,000 partitions", queued)
+	}
+}
+
+// withPeakMemory runs a command, and measures it as it records the end of its run.
+func withPeakMemory(s rig.Site, args ...string) (run *rig.Process, peak int64) {
+	proxied, proxy := s.Proxied()
+	trap, run := proxy.Hold(rig.BeforeCommit, rig.Ending, 0), proxied.Manager(args...)
+	defer trap.Release()
+	trap.Await(run)
+	return run, run.PeakMemory()
+}
+
+func TestLongRowsIntoASlowTableKeepMemoryFlat(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Exec(`CREATE TABLE t (n int CHECK (pg_sleep(0.002)::text = ''), v text)`)
+	const rowBytes = 1 << 20
+	peakWith := func(rows int) int64 {
+		file, err := os.Create(filepath.Join(s.Dir, fmt.Sprint(rows, ".csv")))
+		rig.Must(t, err)
+		out, long := bufio.NewWriter(file), strings.Repeat("x", rowBytes)
+		fmt.Fprintln(out, "n,v")
+		for n := range rows {
+			fmt.Fprintf(out, "%d,%s\n", n, long)
+		}
+		rig.Must(t, errors.Join(out.Flush(), file.Close()))
+		run, peak := withPeakMemory(s, "load", file.Name(), "--table=t", "--mode=append", "--chunk-size=1000", "--partitions=1", "--json")
+		equal(t, "rows", rig.Decode[rig.Report](run.Exits(0)).Steps[0].Written, int64(rows))
+		return peak
+	}
+	const few, many = 40, 200
+	if small, large := peakWith(few), peakWith(many); large-small > (many-few)*rowBytes/3 {
+		t.Errorf("%d rows took %d MiB, and %d took %d MiB", few, small>>20, many, large>>20)
+	}
 }
 
 // A connection that a failed COPY pinned would be missed: there are more failures than connections.

@@ -39,7 +39,7 @@ type moment struct {
 const (
 	anything   = `.`
 	publishing = `(?i)timeout = 0|\bANALYZE |RENAME TO|SET spent`
-	completing = `windrow_execution SET status = \$\d.*ended_at`
+	completing = rig.Ending
 )
 
 var (

@@ -172,13 +172,20 @@ func (p *Process) Says(texts ...string) *Process {
 	return p
 }
 
-// PeakMemory is the most bytes that an ended process had resident. Linux never says less than the test had when it started it.
+// PeakMemory is the most bytes that a running process has had resident, and skips the test without Linux's /proc.
+// The figure that an ended process leaves is of no use: it includes whatever the test had when it started it.
 func (p *Process) PeakMemory() int64 {
-	usage := p.cmd.ProcessState.SysUsage().(*syscall.Rusage) //nolint:errcheck // so on every Unix
-	if runtime.GOOS == "darwin" {
-		return usage.Maxrss
+	p.t.Helper()
+	if runtime.GOOS != "linux" {
+		p.t.Skip("needs /proc")
 	}
-	return usage.Maxrss << 10
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	Must(p.t, err)
+	var kib int64
+	_, figure, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(figure, &kib)
+	Must(p.t, err)
+	return kib << 10
 }
 
 // Decode reads an ended process's stdout, which must be exactly one JSON value.

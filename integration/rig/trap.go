@@ -27,6 +27,8 @@ const (
 const (
 	Chunk     = `application_name = '[^']*'; SET LOCAL synchronous_commit = off`
 	Heartbeat = `WITH renewed AS`
+	// Ending is the one that records how a run has ended.
+	Ending = `windrow_execution SET status = \$\d.*ended_at`
 )
 
 // A Trap holds the transactions that reach a point. The other connections, such as
