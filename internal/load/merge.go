@@ -51,8 +51,17 @@ func settle(ctx context.Context, tx pgx.Tx, t *table, dropped int64) error {
 	return err
 }
 
-// dropSuperseded leaves the last staged row of each key, and returns their number.
+// forBulk suits the rest of a transaction to sorting and joining all the staged rows. Postgres's
+// default memory has those go through temporary files, and compiling them costs more than it saves.
+const forBulk = `
+	SELECT set_config('jit', 'off', true),
+		set_config('work_mem', greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 64 * 1024)::text, true)`
+
+// dropSuperseded leaves the last staged row of each key, and returns their number. It is the first step of every merge.
 func dropSuperseded(ctx context.Context, tx pgx.Tx, staging string, keys []string) (int64, error) {
+	if _, err := tx.Exec(ctx, forBulk); err != nil {
+		return 0, err
+	}
 	return value[int64](ctx, tx, fmt.Sprintf(`
 		WITH ranked AS (SELECT ctid AS place, row_number() OVER (PARTITION BY %[2]s ORDER BY %[3]s DESC) AS n FROM %[1]s),
 		gone AS (DELETE FROM %[1]s WHERE ctid IN (SELECT place FROM ranked WHERE n > 1))
@@ -101,7 +110,7 @@ const mayDropUpdates = withFamily + `
 
 func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged flow.Merged, err error) {
 	staging := t.stage.location
-	if _, err := tx.Exec(ctx, fmt.Sprintf("ANALYZE %s (%s)", staging, each(keys, "%s", ", "))); err != nil {
+	if _, err := tx.Exec(ctx, fmt.Sprintf("SET LOCAL default_statistics_target = 10; ANALYZE %s (%s)", staging, each(keys, "%s", ", "))); err != nil {
 		return merged, err
 	}
 	var some, all string // which columns any record has, and which every one
@@ -137,7 +146,7 @@ func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged 
 			updated, updateValues = append(updated, c.Name), append(updateValues, or(kept))
 		}
 	}
-	update, due := "SELECT 0 WHERE false", "TABLE changed"
+	update, due := "SELECT 0 WHERE false", "TABLE done"
 	if len(updated) > 0 {
 		// Stored forms are compared, since not every type has an equality.
 		values := strings.Join(updateValues, ", ")
@@ -147,16 +156,17 @@ func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged 
 		if guarded, err := value[bool](ctx, tx, mayDropUpdates, t.name); err != nil {
 			return merged, err
 		} else if guarded {
-			due = fmt.Sprintf(`SELECT s.%s FROM %s t, %s s WHERE %s`, atColumn, t.name, staging, differs)
+			due = fmt.Sprintf(`SELECT count(DISTINCT s.%s) FROM %s t, %s s WHERE %s`, atColumn, t.name, staging, differs)
 		}
 	}
 	// One statement, so that a row may refer to a new one.
 	var owed int64
-	unknown := fmt.Sprintf(`FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)`, staging, t.name, sameKey)
+	unknown := fmt.Sprintf(`SELECT * FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)`, staging, t.name, sameKey)
 	err = tx.QueryRow(ctx, fmt.Sprintf(`
-		WITH changed(at) AS (%s),
-		added AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s %s ORDER BY s.%s RETURNING 1)
-		SELECT (SELECT count(DISTINCT at) FROM changed), (SELECT count(*) FROM added), (SELECT count(*) %[5]s) + (SELECT count(DISTINCT at) FROM (%[7]s) AS due(at))`,
+		WITH changed(at) AS (%s), fresh AS MATERIALIZED (%[5]s),
+		added AS (INSERT INTO %[2]s (%[3]s) OVERRIDING SYSTEM VALUE SELECT %[4]s FROM fresh s ORDER BY s.%[6]s RETURNING 1),
+		done(changes) AS (SELECT count(DISTINCT at) FROM changed)
+		SELECT (TABLE done), (SELECT count(*) FROM added), (SELECT count(*) FROM fresh) + (%[7]s)`,
 		update, t.name, each(inserted, "%s", ", "), strings.Join(insertValues, ", "), unknown, atColumn, due)).Scan(&merged.Changed, &merged.New, &owed)
 	if err != nil {
 		return merged, err
