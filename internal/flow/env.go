@@ -49,6 +49,8 @@ type Records interface {
 	OpenNotes(ctx context.Context, prefix string) (map[string]string, error)
 	// SetNote stores value with tx, unless key already has one.
 	SetNote(ctx context.Context, tx pgx.Tx, key, value string) error
+	// StoreNote is SetNote with a commit of its own.
+	StoreNote(ctx context.Context, key, value string) error
 }
 
 // SetResult holds value until the partition next commits.

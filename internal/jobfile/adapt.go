@@ -22,8 +22,7 @@ type tuning struct {
 func (t tuning) apply(env *flow.Env) (restore func()) {
 	s := &env.Engine.Settings
 	before := *s
-	s.Partitions, s.ChunkItems = cmp.Or(s.Partitions, t.Partitions), cmp.Or(s.ChunkItems, t.ChunkSize)
-	s.MaxRejects, s.AllowShrink = cmp.Or(s.MaxRejects, t.MaxRejects), s.AllowShrink || t.AllowShrink
+	*s = flow.Amend(flow.Settings{Partitions: t.Partitions, ChunkItems: t.ChunkSize, MaxRejects: t.MaxRejects, AllowShrink: t.AllowShrink}, before)
 	return func() { *s = before }
 }
 

@@ -83,7 +83,7 @@ func (d definition) begin(ctx context.Context, env *step.Env) error {
 			}
 		}
 	}
-	return flow.FromDB(pgx.BeginFunc(ctx, env.DB, func(tx pgx.Tx) error { return env.Engine.SetNote(ctx, tx, loadsNote, d.loads()) }))
+	return env.Engine.StoreNote(ctx, loadsNote, d.loads())
 }
 
 // undo takes back all that an unfinished instance loaded, or nothing. That instance may

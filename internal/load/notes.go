@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/step"
@@ -41,9 +39,7 @@ func (l *loader) storeLayouts(ctx context.Context, env *step.Env, sources []sour
 		}
 		layouts[i].Locations = append(layouts[i].Locations, s.Input.Location)
 	}
-	return flow.FromDB(pgx.BeginFunc(ctx, env.DB, func(tx pgx.Tx) error {
-		return env.Engine.SetNote(ctx, tx, layoutsNote(l.name), asJSON(layouts))
-	}))
+	return env.Engine.StoreNote(ctx, layoutsNote(l.name), asJSON(layouts))
 }
 
 func header(d file.Dialect) string {

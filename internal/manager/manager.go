@@ -49,9 +49,9 @@ type Manager struct {
 
 // admitOutput lets only a few Outputs work at once. Each holds a transaction while it
 // borrows further connections, so many could starve the pool.
-func (m *Manager) admitOutput(ctx context.Context, patience time.Duration) (leave func(), ok bool) {
+func (m *Manager) admitOutput(ctx context.Context) (leave func(), ok bool) {
 	m.outputsOnce.Do(func() { m.outputs = semaphore.NewWeighted(3) })
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	return func() { m.outputs.Release(1) }, m.outputs.Acquire(ctx, 1) == nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
-// ErrEnded means that there is nothing to stop.
-var ErrEnded = errors.New("has already ended")
+// errEnded means that there is nothing to stop.
+var errEnded = errors.New("has already ended")
 
 // Stop stores a request to stop an execution, which every process heeds. One that
 // has no manager is stopped at once.
@@ -22,7 +22,7 @@ func (m *Manager) Stop(ctx context.Context, id int64) error {
 			return err
 		}
 		if !e.Live() {
-			return flow.Refuse(fmt.Errorf("run %d %w: it is %s", id, ErrEnded, e.Status))
+			return flow.Refuse(fmt.Errorf("run %d %w: it is %s", id, errEnded, e.Status))
 		}
 		if err := r.End(ctx, id, flow.ErrStopped); !errors.Is(err, repo.ErrManaged) {
 			return err
@@ -44,7 +44,7 @@ func (m *Manager) AwaitStop(ctx context.Context, id int64) error {
 		} else {
 			err = flow.Sleep(ctx, 50*time.Millisecond)
 		}
-		if err != nil && !errors.Is(err, ErrEnded) {
+		if err != nil && !errors.Is(err, errEnded) {
 			return err
 		}
 	}

@@ -26,17 +26,51 @@ type Reject struct {
 
 // EachReject calls visit for every reject of an execution's instance, in input order.
 func (m *Manager) EachReject(ctx context.Context, e *repo.Execution, visit func(Reject) error) error {
-	lines, err := m.rejectLines(ctx, e)
+	var lines LineFinder
+	err := m.Store.EachReject(ctx, e.Instance, false, func(r repo.Reject) error {
+		lines.Want(r.Origin)
+		return nil
+	})
 	if err != nil {
 		return err
 	}
+	lines.Find(ctx, m.Source, e.Inputs)
 	return m.Store.EachReject(ctx, e.Instance, true, func(r repo.Reject) error {
-		return visit(ShowReject(r, lines[r.Input][r.Position]))
+		return visit(lines.Show(r))
 	})
 }
 
-// ShowReject words a stored reject. A line of 0 is not known.
-func ShowReject(r repo.Reject, line int64) Reject {
+// LineFinder turns the byte offsets of rejects into line numbers, reading each input once.
+type LineFinder struct {
+	offsets, lines map[string][]int64 // by input
+}
+
+// Want asks for the line of a record.
+func (f *LineFinder) Want(o flow.Origin) {
+	if f.offsets == nil {
+		f.offsets, f.lines = map[string][]int64{}, map[string][]int64{}
+	}
+	if o.Unit == flow.UnitByte {
+		f.offsets[o.Input] = append(f.offsets[o.Input], o.Position)
+	}
+}
+
+// Find reads those of inputs in which a line is wanted.
+func (f *LineFinder) Find(ctx context.Context, source flow.Source, inputs []flow.Input) {
+	for _, in := range inputs {
+		if wanted := f.offsets[in.Location]; wanted != nil {
+			slices.Sort(wanted)
+			f.lines[in.Location], _ = source.Lines(ctx, in, wanted) // a file that is gone leaves the offsets
+		}
+	}
+}
+
+// Show words a stored reject, with its line if that was found.
+func (f *LineFinder) Show(r repo.Reject) Reject {
+	var line int64
+	if at, found := slices.BinarySearch(f.offsets[r.Input], r.Position); found && r.Unit == flow.UnitByte && at < len(f.lines[r.Input]) {
+		line = f.lines[r.Input][at]
+	}
 	shown := Reject{
 		Step: r.Step, Place: r.Place(line), Input: r.Input, Line: line, Unit: r.Unit, Position: r.Position,
 		Phase: r.Phase, Reason: r.Reason, Raw: string(r.Raw),
@@ -45,29 +79,4 @@ func ShowReject(r repo.Reject, line int64) Reject {
 		shown.RawBase64 = []byte(shown.Raw)
 	}
 	return shown
-}
-
-// rejectLines reads each input once, to turn byte offsets into line numbers.
-func (m *Manager) rejectLines(ctx context.Context, e *repo.Execution) (map[string]map[int64]int64, error) {
-	offsets := map[string][]int64{}
-	err := m.Store.EachReject(ctx, e.Instance, false, func(r repo.Reject) error {
-		if r.Unit == flow.UnitByte {
-			offsets[r.Input] = append(offsets[r.Input], r.Position)
-		}
-		return nil
-	})
-	byInput := map[string]map[int64]int64{}
-	for _, in := range e.Inputs {
-		wanted := offsets[in.Location]
-		if wanted == nil {
-			continue
-		}
-		slices.Sort(wanted)
-		lines, _ := m.Source.Lines(ctx, in, wanted) // a file that is gone leaves the offsets
-		byInput[in.Location] = make(map[int64]int64, len(lines))
-		for i, line := range lines {
-			byInput[in.Location][wanted[i]] = line
-		}
-	}
-	return byInput, err
 }

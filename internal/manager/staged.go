@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/source"
@@ -67,7 +66,7 @@ func (r *run) withOutput(ctx context.Context, key string, fn func(env *flow.Env,
 		if err := r.checkStop(ctx); err != nil {
 			return err
 		}
-		leave, ok := r.admitOutput(ctx, time.Second)
+		leave, ok := r.admitOutput(ctx)
 		if !ok {
 			return flow.Mark(errors.New("other runs of this manager are publishing"), flow.ErrOutage)
 		}

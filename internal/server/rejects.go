@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
-	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/manager"
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
@@ -40,47 +38,26 @@ func (s *server) rejects(w http.ResponseWriter, r *http.Request, run *repo.Execu
 		return err
 	}
 	stored, next := page(stored, limit, func(reject repo.StoredReject) int64 { return reject.ID })
-	lines := s.lines(r.Context(), run, stored)
+	var lines manager.LineFinder
+	for _, reject := range stored {
+		lines.Want(reject.Origin)
+	}
+	patient, cancel := context.WithTimeout(r.Context(), linePatience)
+	defer cancel()
+	lines.Find(patient, s.Manager.Source, run.Inputs)
 	listed := make([]listedReject, len(stored))
 	for i, reject := range stored {
 		cut := len(reject.Raw) < reject.Size
 		if cut {
 			reject.Raw = wholeRunes(reject.Raw)
 		}
-		listed[i] = listedReject{reject.ID, manager.ShowReject(reject.Reject, lines[i]), reject.Size, cut}
+		listed[i] = listedReject{reject.ID, lines.Show(reject.Reject), reject.Size, cut}
 	}
 	return reply(w, http.StatusOK, struct {
 		ID      int64          `json:"id"`
 		Rejects []listedReject `json:"rejects"`
 		Next    *int64         `json:"next"`
 	}{run.ID, listed, next})
-}
-
-// lines returns the line of each reject, or 0 where that is not known in time.
-func (s *server) lines(ctx context.Context, run *repo.Execution, rejects []repo.StoredReject) []int64 {
-	ctx, cancel := context.WithTimeout(ctx, linePatience)
-	defer cancel()
-	lines := make([]int64, len(rejects))
-	for _, in := range run.Inputs {
-		within := func(r repo.StoredReject) bool { return r.Input == in.Location && r.Unit == flow.UnitByte }
-		var offsets []int64
-		for _, reject := range rejects {
-			if within(reject) {
-				offsets = append(offsets, reject.Position)
-			}
-		}
-		if offsets == nil {
-			continue
-		}
-		slices.Sort(offsets)
-		found, err := s.Manager.Source.Lines(ctx, in, offsets)
-		for i, reject := range rejects {
-			if err == nil && within(reject) {
-				lines[i] = found[slices.Index(offsets, reject.Position)]
-			}
-		}
-	}
-	return lines
 }
 
 // wholeRunes drops a character that a cut has split, which would make good text look like bytes.

@@ -51,19 +51,26 @@ func (f *fetcher) again(try int, err error) error {
 	return flow.Sleep(f.ctx, flow.OutageBackoff(try))
 }
 
-// retry calls attempt until it succeeds. Its context ends if it stops calling alive.
-func (f *fetcher) retry(attempt func(ctx context.Context, alive func()) error) error {
+// retry calls attempt until it succeeds, or there is no use in trying again.
+func (f *fetcher) retry(attempt func() error) error {
 	for try := 1; ; try++ {
-		w := f.watch()
-		w.arm()
-		err := w.explain(attempt(w.ctx, w.arm))
-		if w.close(); err == nil {
+		err := attempt()
+		if err == nil {
 			return nil
 		}
 		if err := f.again(try, err); err != nil {
 			return err
 		}
 	}
+}
+
+// retryWatched is retry for an attempt whose context ends if it stops calling alive.
+func (f *fetcher) retryWatched(attempt func(ctx context.Context, alive func()) error) error {
+	return f.retry(func() error {
+		w := f.watch()
+		defer w.close()
+		return w.explain(attempt(w.ctx, w.arm))
+	})
 }
 
 // watch cancels a request once it has been armed for too long.

@@ -74,23 +74,18 @@ func (f Files) describeRemote(ctx context.Context, location string) (flow.Input,
 }
 
 // download reads a reply from the object's start to its own end, or until it is past maxHeld.
-func (f *fetcher) download(span string) (*reply, []byte, error) {
-	for try := 1; ; try++ {
-		r, err := f.request(span)
-		if err == nil {
-			var content []byte
-			content, err = io.ReadAll(io.LimitReader(r, maxHeld+1))
-			if r.close(); err == nil && r.at != int64(len(content)) {
-				err = errWrongRange
-			}
-			if err == nil {
-				return r, content, nil
-			}
+func (f *fetcher) download(span string) (r *reply, content []byte, err error) {
+	err = f.retry(func() (err error) {
+		if r, err = f.request(span); err != nil {
+			return err
 		}
-		if err := f.again(try, err); err != nil {
-			return nil, nil, err
+		defer r.close()
+		if content, err = io.ReadAll(io.LimitReader(r, maxHeld+1)); err == nil && r.at != int64(len(content)) {
+			return errWrongRange
 		}
-	}
+		return err
+	})
+	return r, content, err
 }
 
 var errWrongRange = flow.Hint(errors.New("the server sent another range than was asked for"), downloadFirst)
@@ -121,15 +116,10 @@ func (f Files) openRemote(ctx context.Context, in flow.Input, offset int64) (obj
 		return held{bytes.NewReader(content)}, nil
 	}
 	file := &remoteFile{fetcher: fetch, in: in}
-	for try := 1; ; try++ {
-		err := file.seek(max(min(offset, in.Size-1), 0), 0)
-		if err == nil {
-			return file, nil
-		}
-		if err := file.again(try, err); err != nil {
-			return nil, err
-		}
+	if err := fetch.retry(func() error { return file.seek(max(min(offset, in.Size-1), 0), 0) }); err != nil {
+		return nil, err
 	}
+	return file, nil
 }
 
 // remoteFile serves consecutive reads from one response, and asks again from where it

@@ -149,7 +149,7 @@ func (f Files) findS3(ctx context.Context, pattern string) ([]string, error) {
 		return []string{pattern}, nil
 	}
 	var keys []string
-	err = f.fetcher(ctx, pattern, o, describeTries).retry(func(ctx context.Context, alive func()) error {
+	err = f.fetcher(ctx, pattern, o, describeTries).retryWatched(func(ctx context.Context, alive func()) error {
 		keys = nil
 		options := minio.ListObjectsOptions{Prefix: o.key[:wildcard], Recursive: strings.Contains(o.key[wildcard:], "/")}
 		for entry := range o.client.ListObjectsIter(ctx, o.bucket, options) {

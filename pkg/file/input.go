@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/partition"
 	"github.com/windrow-batch/windrow/pkg/step"
@@ -70,17 +68,10 @@ func pin(ctx context.Context, env *step.Env, in Input) error {
 					"run the same command with --again to start from the beginning")
 			}
 		}
-		if err := setNote(ctx, env, key, version); err != nil {
+		if err := env.Engine.StoreNote(ctx, key, version); err != nil {
 			return err
 		}
 	}
-}
-
-func setNote(ctx context.Context, env *step.Env, key, value string) error {
-	if env.DB == nil { // under steptest, whose notes are in memory
-		return env.Engine.SetNote(ctx, nil, key, value)
-	}
-	return flow.FromDB(pgx.BeginFunc(ctx, env.DB, func(tx pgx.Tx) error { return env.Engine.SetNote(ctx, tx, key, value) }))
 }
 
 func describe(ctx context.Context, env *step.Env, in Input) (Input, error) {

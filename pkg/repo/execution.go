@@ -83,9 +83,6 @@ func (e *Execution) Live() bool { return e.EndedAt == nil }
 // Outcome returns nil, flow.ErrStopped or the failure of an execution that has ended.
 func (e *Execution) Outcome() error { return outcome(e.Status, e.Error, e.Hint) }
 
-// ErrNotFound means that there is no execution with the given id.
-var ErrNotFound = errors.New("there is no such run")
-
 func (s *Store) executions(ctx context.Context, db querier, rest string, args ...any) ([]*Execution, error) {
 	return query(ctx, s, db, pgx.RowToAddrOfStructByPos[Execution], `
 		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.flow, i.targets, l.expires_at,
@@ -107,7 +104,7 @@ func (s *Store) execution(ctx context.Context, db querier, id int64) (*Execution
 		return nil, err
 	}
 	if len(found) == 0 {
-		return nil, flow.Refuse(flow.Hint(fmt.Errorf("run %d: %w", id, ErrNotFound), "the list command shows the runs of this database"))
+		return nil, flow.Refuse(flow.Hint(fmt.Errorf("run %d: there is no such run", id), "the list command shows the runs of this database"))
 	}
 	return found[0], nil
 }

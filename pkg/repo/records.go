@@ -74,10 +74,18 @@ func (r Records) SetNote(ctx context.Context, tx pgx.Tx, key, value string) erro
 	return err
 }
 
+const insertNote = `INSERT INTO wr.note VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`
+
 // AddNote is SetNote, and reports whether key had no value.
 func (r Records) AddNote(ctx context.Context, tx pgx.Tx, key, value string) (bool, error) {
-	tag, err := tx.Exec(ctx, r.store.sql(`INSERT INTO wr.note VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`), r.instance, key, value)
+	tag, err := tx.Exec(ctx, r.store.sql(insertNote), r.instance, key, value)
 	return tag.RowsAffected() == 1, flow.FromDB(err)
+}
+
+// StoreNote is SetNote with a commit of its own.
+func (r Records) StoreNote(ctx context.Context, key, value string) error {
+	_, err := r.store.pool.Exec(ctx, r.store.sql(insertNote), r.instance, key, value)
+	return flow.FromDB(err)
 }
 
 // Stages returns the staging areas that the instance is writing to.

@@ -75,7 +75,11 @@ func (r *records) Note(_ context.Context, key string) (string, error) {
 	return r.notes[key], nil
 }
 
-func (r *records) SetNote(_ context.Context, _ pgx.Tx, key, value string) error {
+func (r *records) SetNote(ctx context.Context, _ pgx.Tx, key, value string) error {
+	return r.StoreNote(ctx, key, value)
+}
+
+func (r *records) StoreNote(_ context.Context, key, value string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.notes[key] == "" {
