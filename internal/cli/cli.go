@@ -9,11 +9,9 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -141,23 +139,6 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 		err = a.misuse(verb, err)
 	}
 	return a.exit(err)
-}
-
-var errInterrupted = flow.Mark(errors.New("interrupted"), flow.ErrStopped)
-
-// interruptible returns a context that the first signal ends. The second quits.
-func interruptible(stderr io.Writer) context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		cancel(errInterrupted)
-		<-signals
-		fmt.Fprintln(stderr, "quitting; what was committed is safe")
-		os.Exit(exitStopped)
-	}()
-	return ctx
 }
 
 func (a *app) printError(label string, err error) {

@@ -157,7 +157,7 @@ func (a *app) follow(interrupt context.Context, e *engine.Engine, launch *manage
 	ctx, cancel := context.WithCancel(context.WithoutCancel(interrupt))
 	defer cancel()
 	defer context.AfterFunc(interrupt, func() {
-		fmt.Fprintln(a.stderr, "stopping at the next checkpoint; a second signal quits at once")
+		fmt.Fprintln(a.stderr, "stopping at the next checkpoint; a second signal quits")
 		for flow.IsOutage(e.Stop(ctx, launch.ID)) && flow.Sleep(ctx, time.Second) == nil {
 			continue
 		}

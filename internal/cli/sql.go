@@ -85,7 +85,7 @@ func (a *app) prompt(ctx context.Context, db *pgconn.PgConn) error {
 		case <-ctx.Done():
 			return nil
 		case line, more := <-lines:
-			if !more || strings.TrimSpace(line) == `\q` {
+			if !more || asksToLeave(statement, line) {
 				return nil
 			}
 			statement += line + "\n"
@@ -99,6 +99,12 @@ func (a *app) prompt(ctx context.Context, db *pgconn.PgConn) error {
 			statement = ""
 		}
 	}
+}
+
+// asksToLeave knows psql's ways. Within a statement, exit and quit may be SQL.
+func asksToLeave(statement, line string) bool {
+	word := strings.TrimSuffix(strings.TrimSpace(line), ";")
+	return word == `\q` || strings.TrimSpace(statement) == "" && (word == "exit" || word == "quit")
 }
 
 func isPsqlCommand(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), `\`) }
