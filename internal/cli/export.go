@@ -16,7 +16,7 @@ appear once all are complete, and then a manifest with their counts and checksum
 		Example: `  manager export --table orders --out out/orders.csv
   manager export --table orders --out out/orders.jsonl.zst --items-per-file 1000000
   manager export --query 'SELECT id, total FROM orders WHERE paid' --key id --out out/paid.csv`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	var spec export.Spec
 	own := cmd.Flags()

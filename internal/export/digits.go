@@ -13,17 +13,18 @@ const (
 	zeros    = '0' * eachByte
 )
 
-// pairDigits turns the numbers below 100 in each 16 bits of pairs into two digits each.
-func pairDigits(pairs uint64) uint64 {
-	tens := pairs * 103 >> 10 & 0x000F000F000F000F
-	return tens | (pairs-tens*10)<<8 | zeros
-}
+// fourDigits holds the text of each number below 10,000, with leading zeros.
+// Working it out would be a long chain of steps that each wait for the last.
+var fourDigits = func() (texts [10_000]uint32) {
+	for n := range uint32(len(texts)) {
+		texts[n] = n/1000 | n/100%10<<8 | n/10%10<<16 | n%10<<24 | zeros>>32
+	}
+	return texts
+}()
 
 // eightDigits is the text of a number below 10^8, with leading zeros.
-func eightDigits(n uint64) uint64 {
-	halves := n/10_000 | n%10_000<<32
-	hundreds := halves * 10486 >> 20 & 0x0000007F0000007F
-	return pairDigits(hundreds | (halves-hundreds*100)<<16)
+func eightDigits(n uint32) uint64 {
+	return uint64(fourDigits[n/10_000]) | uint64(fourDigits[n%10_000])<<32
 }
 
 // appendWord appends the first n bytes of word, and may write over the room after them.
@@ -31,15 +32,21 @@ func appendWord(dst []byte, word uint64, n int) []byte {
 	return words.AppendUint64(dst, word)[:len(dst)+n]
 }
 
-func append4(dst []byte, n uint64) []byte {
-	return words.AppendUint32(dst, uint32(pairDigits(n/100|n%100<<16)))
+// appendLast appends the last n of eight digits.
+func appendLast(dst []byte, digits uint64, n int) []byte {
+	return appendWord(dst, digits>>(uint(8-n)*8), n)
 }
+
+// endingZeros counts those of eight digits.
+func endingZeros(digits uint64) int { return bits.LeadingZeros64(digits^zeros) / 8 }
+
+func append4(dst []byte, n uint32) []byte { return words.AppendUint32(dst, fourDigits[n]) }
 
 func appendUint(dst []byte, n uint64) []byte {
 	if n >= 1e8 {
-		return appendWord(appendUint(dst, n/1e8), eightDigits(n%1e8), 8)
+		return appendWord(appendUint(dst, n/1e8), eightDigits(uint32(n%1e8)), 8)
 	}
-	text := eightDigits(n)
+	text := eightDigits(uint32(n))
 	leading := bits.TrailingZeros64(text^zeros|1<<56) / 8
 	return appendWord(dst, text>>(8*leading&63), 8-leading)
 }
@@ -54,18 +61,18 @@ func appendInt(dst []byte, n int64) []byte {
 // literal is fixed text, which is appended with no call to copy it if it is short.
 type literal struct {
 	text string
-	head [16]byte
+	head [32]byte
 }
 
-func newLiteral(text string) *literal {
-	l := &literal{text: text}
+func newLiteral(text string) literal {
+	l := literal{text: text}
 	copy(l.head[:], text)
 	return l
 }
 
 func (l *literal) append(dst []byte) []byte {
 	if room := dst[len(dst):cap(dst)]; len(room) >= len(l.head) && len(l.text) <= len(l.head) {
-		*(*[16]byte)(room) = l.head
+		*(*[32]byte)(room) = l.head
 		return dst[:len(dst)+len(l.text)]
 	}
 	return append(dst, l.text...)

@@ -3,6 +3,7 @@ package export
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"testing"
@@ -16,6 +17,24 @@ func TestIntegersPrintAsStrconvDoes(t *testing.T) {
 		for _, n := range []int64{i, -i, i * 10_000, i*1e8 - 1, int64(random.Uint64()) >> random.IntN(64)} {
 			if got := string(appendInt([]byte("x"), n)); got != "x"+strconv.FormatInt(n, 10) {
 				t.Fatalf("%d is printed as %s", n, got)
+			}
+		}
+	}
+}
+
+func TestPlainFloatsPrintAsStrconvDoes(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 100_000 {
+		few := float64(random.Int64N(1 << random.IntN(54)))
+		for _, v := range []float64{math.Ldexp(1+random.Float64(), random.IntN(64)-14), -few / math.Pow10(random.IntN(20)), math.Ldexp(few, -random.IntN(60))} {
+			for f, v := range map[*floats]float64{&float8: v, &float4: float64(float32(v))} {
+				if math.Abs(v) < f.least || math.Abs(v) >= f.limit {
+					continue
+				}
+				if got, want := string(f.appendPlain(nil, v)), strconv.FormatFloat(v, 'f', -1, f.size); got != want {
+					t.Fatalf("%s of %d bits is printed as %s", want, f.size, got)
+				}
 			}
 		}
 	}

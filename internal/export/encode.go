@@ -9,22 +9,24 @@ import (
 // A printer appends the text of a value that is not NULL.
 type printer func(dst, value []byte) []byte
 
-// encoder turns rows, as the server sends them, into lines.
+// encoder turns rows into lines.
 type encoder struct {
 	header  string
 	formats []int16 // in which each column is fetched
 	fields  []field
-	open    *literal
-	close   *literal
-	between byte
-
-	documents []document // of JSON Lines
+	end     literal
+	// jsonNulls is the names of the columns that hold JSON's own null in this row, each after a comma.
+	jsonNulls []byte
 }
 
 type field struct {
-	label *literal // goes before the value
-	print printer
-	null  string
+	before literal // all that stands between the value and the one before it
+	null   literal // the same, and then what stands for NULL
+	print  printer
+}
+
+func newField(before, null string, value printer) field {
+	return field{before: newLiteral(before), null: newLiteral(before + null), print: value}
 }
 
 func newEncoder(spec Spec, columns []column) *encoder {
@@ -34,53 +36,28 @@ func newEncoder(spec Spec, columns []column) *encoder {
 			e.formats[i] = pgtype.BinaryFormatCode
 		}
 	}
-	if spec.format() == formatJSONLines {
-		e.fields, e.open, e.between, e.close = each(columns, jsonField), newLiteral("{"), ',', newLiteral("}\n")
-		e.documents = documentsOf(columns)
-		return e
+	switch spec.format() {
+	case formatJSONLines:
+		e.layOutJSON(columns)
+	case formatTSV:
+		e.layOutCSV(columns, file.CSVEncoder{Delimiter: '\t', Spreadsheet: spec.Spreadsheet})
+	case formatCSV:
+		e.layOutCSV(columns, file.CSVEncoder{Delimiter: ',', Spreadsheet: spec.Spreadsheet})
 	}
-	csv := file.CSVEncoder{Delimiter: ',', Spreadsheet: spec.Spreadsheet}
-	if spec.format() == formatTSV {
-		csv.Delimiter = '\t'
-	}
-	e.header = string(csv.AppendHeader(nil, each(columns, func(c column) string { return c.Name })))
-	e.open, e.between, e.close = newLiteral(""), csv.Delimiter, newLiteral(string(csv.AppendRow(nil, nil)))
-	quote := func(dst, value []byte) []byte { return csv.AppendField(dst, value, len(columns)) }
-	e.fields = each(columns, func(c column) field {
-		plain := printers[c.OID]
-		switch {
-		case plain == nil:
-			return field{print: quote}
-		case !spec.Spreadsheet:
-			return field{print: plain} // nothing that these print needs quotes
-		}
-		var text []byte
-		return field{print: func(dst, value []byte) []byte { // -Infinity would be a formula
-			text = plain(text[:0], value)
-			return quote(dst, text)
-		}}
-	})
 	return e
 }
 
-func (e *encoder) appendRow(dst []byte, values [][]byte) []byte {
-	dst = e.open.append(dst)
-	for i, value := range values {
-		f := &e.fields[i]
-		if i > 0 {
-			dst = append(dst, e.between)
+func (e *encoder) appendRow(dst []byte, values row) []byte {
+	for i := range e.fields {
+		f, size := &e.fields[i], int(int32(wire.Uint32(values)))
+		if values = values[4:]; size < 0 {
+			dst = f.null.append(dst)
+			continue
 		}
-		if f.label != nil {
-			dst = f.label.append(dst)
-		}
-		if value == nil {
-			dst = append(dst, f.null...)
-		} else {
-			dst = f.print(dst, value)
-		}
+		dst, values = f.print(f.before.append(dst), values[:size]), values[size:]
 	}
-	if e.documents != nil {
-		dst = appendJSONNulls(dst, e.documents, values)
+	if len(e.jsonNulls) > 0 {
+		dst = e.appendJSONNulls(dst)
 	}
-	return e.close.append(dst)
+	return e.end.append(dst)
 }

@@ -18,8 +18,9 @@ import (
 func Step[P any](name string, spec Spec) step.Step[P] {
 	e := export{name: name, Spec: spec}
 	rows := step.Chunk(name, func(p part) step.Pipeline {
-		return step.Pipe(&reader{export: e, part: p}, step.Same, file.Rolling(appendLine))
-	}).With(step.Options{ChunkItems: 32_000, ChunkBytes: 4 << 20})
+		r := &reader{export: e, part: p}
+		return step.Pipe(r, step.Same, file.Rolling(r.encode))
+	}).With(step.Options{ChunkItems: 16_000})
 	plan := func(ctx context.Context, env *step.Env, _ P) ([]part, error) { return e.plan(ctx, env) }
 	files := func(_ context.Context, env *step.Env, _ P) (file.Output, error) { return e.files(env) }
 
@@ -28,8 +29,6 @@ func Step[P any](name string, spec Spec) step.Step[P] {
 	s.Node.Problem = errors.Join(s.Node.Problem, spec.Check())
 	return s
 }
-
-func appendLine(dst, line []byte) ([]byte, error) { return append(dst, line...), nil }
 
 // export is a Spec with the name of its step.
 type export struct {

@@ -6,58 +6,53 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// jsonField writes a column much as row_to_json does, except where that would lose something.
-func jsonField(c column) field {
-	f := field{label: newLiteral(string(appendString(nil, []byte(c.Name))) + ":"), null: "null"}
-	plain := printers[c.OID]
-	switch {
-	case isJSON(c.OID):
-		f.print = appendOneLine
-	case c.OID == pgtype.TimestampOID:
-		f.print = quoted(timestamps('T', ""))
-	case c.OID == pgtype.TimestamptzOID:
-		f.print = quoted(timestamps('T', "+00:00"))
-	case c.OID == pgtype.Int2OID, c.OID == pgtype.Int4OID, c.OID == pgtype.Int8OID:
-		f.print = plain
-	case isNumber(c.OID):
-		f.print = numbers(plain)
-	case plain != nil:
-		f.print = quoted(plain)
-	case c.Element != 0 && !isJSON(c.Element):
-		f.print = arrays(fromText(c.Element))
-	default:
-		f.print = fromText(c.OID)
-	}
-	return f
-}
-
-// document is a column of JSON, in which null is a value.
-type document struct {
-	index int
-	name  []byte // as a JSON string
-}
-
-func documentsOf(columns []column) (documents []document) {
-	for i, c := range columns {
+func (e *encoder) layOutJSON(columns []column) {
+	before := "{"
+	for _, c := range columns {
+		name, value := string(appendString(nil, []byte(c.Name))), jsonPrinter(c)
 		if isJSON(c.OID) {
-			documents = append(documents, document{i, appendString(nil, []byte(c.Name))})
+			value = e.notingNull(name, value)
 		}
+		e.fields, before = append(e.fields, newField(before+name+":", "null", value)), ","
 	}
-	return documents
+	e.end = newLiteral("}\n")
 }
 
-// appendJSONNulls adds the member by which a load tells JSON's null from SQL's, if the row has one.
-func appendJSONNulls(dst []byte, documents []document, values [][]byte) []byte {
-	start, before := len(dst), `,"$json_null":[`
-	for _, d := range documents {
-		if string(bytes.TrimSpace(values[d.index])) == "null" {
-			dst, before = append(append(dst, before...), d.name...), ","
+// jsonPrinter writes a value much as row_to_json does, except where that would lose something.
+func jsonPrinter(c column) printer {
+	switch plain := printers[c.OID]; {
+	case isJSON(c.OID):
+		return appendOneLine
+	case c.OID == pgtype.TimestampOID:
+		return quoted(timestamps('T', ""))
+	case c.OID == pgtype.TimestamptzOID:
+		return quoted(timestamps('T', "+00:00"))
+	case c.OID == pgtype.Int2OID, c.OID == pgtype.Int4OID, c.OID == pgtype.Int8OID:
+		return plain
+	case isNumber(c.OID):
+		return numbers(plain)
+	case plain != nil:
+		return quoted(plain)
+	case c.Element != 0 && !isJSON(c.Element):
+		return arrays(fromText(c.Element))
+	}
+	return fromText(c.OID)
+}
+
+func (e *encoder) notingNull(name string, document printer) printer {
+	return func(dst, value []byte) []byte {
+		if string(bytes.TrimSpace(value)) == "null" {
+			e.jsonNulls = append(append(e.jsonNulls, ','), name...)
 		}
+		return document(dst, value)
 	}
-	if len(dst) > start {
-		dst = append(dst, ']')
-	}
-	return dst
+}
+
+// appendJSONNulls adds the member by which a load tells JSON's null from SQL's.
+func (e *encoder) appendJSONNulls(dst []byte) []byte {
+	dst = append(append(dst, `,"$json_null":[`...), e.jsonNulls[1:]...)
+	e.jsonNulls = e.jsonNulls[:0]
+	return append(dst, ']')
 }
 
 func isJSON(oid uint32) bool { return oid == pgtype.JSONOID || oid == pgtype.JSONBOID }
@@ -71,7 +66,7 @@ func isNumber(oid uint32) bool {
 }
 
 // truths is indexed by a bit in which f and t differ, as a branch would be hard to predict.
-var truths = [2]*literal{newLiteral("false"), newLiteral("true")}
+var truths = [2]literal{newLiteral("false"), newLiteral("true")}
 
 // fromText returns the printer of a type's values as the server prints them.
 func fromText(oid uint32) printer {

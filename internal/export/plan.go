@@ -81,7 +81,7 @@ func (e export) plan(ctx context.Context, env *step.Env) ([]part, error) {
 
 // measure asks the planner and the catalog, and reads no row.
 func (e export) measure(ctx context.Context, tx pgx.Tx, s source) (size extent, err error) {
-	result := e.query(ctx, tx, "EXPLAIN (FORMAT JSON) SELECT * FROM "+s.From, nil, nil).Read()
+	result := e.query(ctx, tx, "EXPLAIN (FORMAT JSON) SELECT * FROM "+s.From).Read()
 	if result.Err != nil {
 		return size, result.Err
 	}
@@ -118,9 +118,9 @@ func (e export) sampleKeys(ctx context.Context, tx pgx.Tx, s source, size extent
 	result := e.query(ctx, tx, fmt.Sprintf(`
 		SELECT DISTINCT ON (tile) %[1]s FROM (
 			SELECT ntile(%[2]d) OVER (ORDER BY %[3]s), %[3]s FROM %[4]s %[5]s AND %[6]s IS DISTINCT FROM NULL
-		) sample(tile, %[1]s) ORDER BY tile, %[1]s`, strings.Join(names, ", "), n, key, s.From, sample, s.Split[0].sql()), nil, nil).Read()
-	starts := each(result.Rows, func(row [][]byte) []string {
-		return each(row, func(value []byte) string { return string(value) })
+		) sample(tile, %[1]s) ORDER BY tile, %[1]s`, strings.Join(names, ", "), n, key, s.From, sample, s.Split[0].sql())).Read()
+	starts := each(result.Rows, func(values [][]byte) []string {
+		return each(values, func(value []byte) string { return string(value) })
 	})
 	return slices.CompactFunc(starts, slices.Equal), result.Err
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math"
-	"math/bits"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -49,13 +48,13 @@ func appendNumeric(dst, v []byte) []byte {
 	case 0x4000:
 		dst = append(dst, '-')
 	}
-	digit := func(i int) uint64 {
+	digit := func(i int) uint32 {
 		if i < 0 || i >= count {
 			return 0
 		}
-		return uint64(wire.Uint16(v[8+2*i:]))
+		return uint32(wire.Uint16(v[8+2*i:]))
 	}
-	dst = appendUint(dst, digit(min(weight, 0)))
+	dst = appendUint(dst, uint64(digit(min(weight, 0))))
 	for i := 1; i <= weight; i++ {
 		dst = append4(dst, digit(i))
 	}
@@ -74,24 +73,32 @@ const microsPerDay = 24 * 60 * 60 * 1_000_000
 
 // appendDay prints the day that is so many after 2000-01-01, and reports whether it is BC.
 func appendDay(dst []byte, days int64) (_ []byte, bc bool) {
-	// Years that begin in March end with their leap day. The count starts a whole
-	// number of 400-year cycles ago, before any day that Postgres has.
-	const cycle, cyclesBack, januaryAndFebruary = 146_097, 20, 60
-	quarters := 4*uint64(days+cyclesBack*cycle-januaryAndFebruary) + 3
-	century, inCentury := quarters/cycle, quarters%cycle|3
-	year, inYear := int64(100*century+inCentury/1461)+2000-400*cyclesBack, inCentury%1461/4
-	if inYear >= 366-januaryAndFebruary {
+	// Years that begin in March end with their leap day. From 1900 to 2100, every fourth has one.
+	const januaryAndFebruary, century, fourYears = 60, 36_525, 1461
+	year, quarters := int64(1900), 4*uint64(days+century-januaryAndFebruary)+3
+	if quarters >= 4*(2*century-1) {
+		// Count from a whole number of 400-year cycles ago, before any day that Postgres has.
+		const cycle, cyclesBack = 146_097, 20
+		quarters = 4*uint64(days+cyclesBack*cycle-januaryAndFebruary) + 3
+		year, quarters = int64(quarters/cycle)*100+2000-400*cyclesBack, quarters%cycle|3
+	}
+	inYear := uint32(quarters) % fourYears / 4
+	if year += int64(uint32(quarters) / fourYears); inYear >= 366-januaryAndFebruary {
 		year++
 	}
-	if bc = year <= 0; bc {
-		year = 1 - year
-	}
-	if year > 9999 {
-		dst = appendInt(dst, year)
+	if uint64(year-1) >= 9999 {
+		dst, bc = appendFarYear(dst, year)
 	} else {
-		dst = append4(dst, uint64(year))
+		dst = append4(dst, uint32(year))
 	}
 	return appendWord(dst, monthsAndDays[inYear], len("-01-31")), bc
+}
+
+func appendFarYear(dst []byte, year int64) (_ []byte, bc bool) {
+	if year <= 0 {
+		return append4(dst, uint32(1-year)), true
+	}
+	return appendInt(dst, year), false
 }
 
 // monthsAndDays holds the text of each day, from -03-01 to -02-29.
@@ -136,12 +143,12 @@ func timestamps(separator byte, zone string) printer {
 			days, rest = days-1, rest+microsPerDay
 		}
 		dst, bc := appendDay(dst, days)
-		seconds, fraction := uint64(rest)/1_000_000, uint64(rest)%1_000_000
-		text := pairDigits(seconds/3600 | seconds/60%60<<16 | seconds%60<<32)
-		dst = appendWord(append(dst, separator), text&0xFFFF|':'<<16|text>>16&0xFFFF<<24|':'<<40|text>>32<<48, 8)
+		seconds, fraction := uint32(uint64(rest)/1_000_000), uint32(uint64(rest)%1_000_000)
+		text := uint64(fourDigits[seconds/3600])>>16 | uint64(fourDigits[seconds/60%60])>>16<<24 | uint64(fourDigits[seconds%60])>>16<<48
+		dst = appendWord(append(dst, separator), text|':'<<16|':'<<40, 8)
 		if fraction != 0 {
 			text = eightDigits(fraction * 100)
-			dst = appendWord(append(dst, '.'), text, 8-bits.LeadingZeros64(text^zeros)/8)
+			dst = appendWord(append(dst, '.'), text, 8-endingZeros(text))
 		}
 		return appendEra(suffix.append(dst), bc)
 	}

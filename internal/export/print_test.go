@@ -38,6 +38,9 @@ func samples() map[string][]string {
 		add("float4", strconv.FormatFloat(float64(math.Float32frombits(random.Uint32())), 'g', -1, 32))
 		add("float4", strconv.FormatFloat(math.Ldexp(1, i%277-149), 'g', -1, 32))
 		add("float4", short(30))
+		add("float8", strconv.FormatFloat(math.Ldexp(1+random.Float64(), i%64-14), 'g', -1, 64))
+		add("float8", strconv.FormatFloat(math.Ldexp(float64(random.Int64N(1<<random.IntN(54))), -random.IntN(30)), 'g', -1, 64)) // ties
+		add("float4", strconv.FormatFloat(math.Ldexp(float64(random.Int64N(1<<random.IntN(25))), -random.IntN(20)), 'g', -1, 32))
 		add("numeric", []string{"", "-"}[i%2]+short(60))
 		day := "J" + strconv.Itoa(random.IntN(6_000_000))
 		add("date", day)
@@ -61,13 +64,13 @@ func TestPrintersAgreeWithTheServer(t *testing.T) {
 		t.Errorf("%d of the %d printers have samples", len(all), len(printers))
 	}
 	for name, values := range all {
-		result := export{}.query(t.Context(), tx, "SELECT v, v, to_json(v) FROM unnest(string_to_array($1, '|')::"+name+"[]) v",
-			[]string{strings.Join(values, "|")}, []int16{pgtype.BinaryFormatCode, pgtype.TextFormatCode, pgtype.TextFormatCode}).Read()
+		result := tx.Conn().PgConn().ExecParams(t.Context(), "SELECT v, v, to_json(v) FROM unnest(string_to_array($1, '|')::"+name+"[]) v",
+			[][]byte{[]byte(strings.Join(values, "|"))}, nil, nil, []int16{pgtype.BinaryFormatCode, pgtype.TextFormatCode, pgtype.TextFormatCode}).Read()
 		if result.Err != nil {
 			t.Fatal(result.Err)
 		}
 		oid := result.FieldDescriptions[0].DataTypeOID
-		asJSON, wrong := jsonField(column{OID: oid}).print, 0
+		asJSON, wrong := jsonPrinter(column{OID: oid}), 0
 		for _, row := range result.Rows {
 			text, inJSON := string(printers[oid](nil, row[0])), string(asJSON(nil, row[0]))
 			if text != string(row[1]) || inJSON != string(row[2]) {
@@ -86,7 +89,7 @@ func TestRowsAreEncodedWithNoAllocation(t *testing.T) { //nolint:paralleltest //
 		{OID: pgtype.Int8OID}, {OID: pgtype.Float8OID}, {OID: pgtype.TimestamptzOID}, {OID: pgtype.UUIDOID},
 		{OID: pgtype.NumericOID}, {OID: pgtype.TextOID}, {OID: pgtype.TextArrayOID, Element: pgtype.TextOID},
 	}
-	values := [][]byte{eight, eight, eight, make([]byte, 16), {0, 1, 0, 0, 0, 0, 0, 2, 0, 7}, []byte(`a "b"`), []byte(`{a,"b c"}`)}
+	values := rowOf([][]byte{eight, eight, eight, make([]byte, 16), {0, 1, 0, 0, 0, 0, 0, 2, 0, 7}, []byte(`a "b"`), []byte(`{a,"b c"}`)})
 	for _, out := range []string{"t.csv", "t.jsonl"} {
 		e, line := newEncoder(Spec{Out: out}, columns), make([]byte, 0, 1024)
 		if n := testing.AllocsPerRun(100, func() { e.appendRow(line, values) }); n > 0 {

@@ -2,16 +2,15 @@ package export
 
 import (
 	"context"
-	"slices"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
-// reader yields the rows of a part as finished lines. They have one order and
-// cannot change, so its checkpoint is just how many it has read.
+// reader yields the rows of a part. They have one order and cannot change,
+// so its checkpoint is just how many it has read.
 type reader struct {
 	export export
 	part   part
@@ -19,11 +18,9 @@ type reader struct {
 	source  source
 	encoder *encoder
 	tx      pgx.Tx
-	rows    *pgconn.ResultReader // nil before the first Read
+	rows    *stream // nil before the first Read
 	count   int64
 	origin  step.Origin
-	line    []byte
-	room    []byte // what is left of the chunk's memory that line is in
 }
 
 func (r *reader) Open(ctx context.Context, env *step.Env, from int64) error {
@@ -40,7 +37,7 @@ func (r *reader) Open(ctx context.Context, env *step.Env, from int64) error {
 }
 
 // start sends the query under the context of Read, whose end abandons it.
-func (r *reader) start(ctx context.Context) error {
+func (r *reader) start(ctx context.Context) (err error) {
 	const serial = "SET LOCAL max_parallel_workers_per_gather = 0;"
 	var planning string
 	switch {
@@ -53,45 +50,45 @@ func (r *reader) start(ctx context.Context) error {
 		return err
 	}
 	sql, args := r.export.selection(r.source, r.part, r.count)
-	r.rows = r.export.query(ctx, r.tx, sql, args, r.encoder.formats)
-	return nil
+	r.rows, err = openStream(ctx, r.tx.Conn().PgConn(), sql, r.export.arguments(args), r.encoder.formats)
+	return err
 }
 
-func (r *reader) Read(ctx context.Context) ([]byte, error) {
+func (r *reader) Read(ctx context.Context) (row, error) {
 	if r.rows == nil {
 		if err := r.start(ctx); err != nil {
 			return nil, r.export.failed(err)
 		}
 	}
-	if !r.rows.NextRow() {
-		if _, err := r.rows.Close(); err != nil {
-			return nil, r.export.failed(err)
-		}
-		return nil, step.ErrEnd
+	next, err := r.rows.next(ctx)
+	switch {
+	case err == nil:
+		r.origin.Raw = next
+		r.count++
+	case !errors.Is(err, step.ErrEnd):
+		err = r.export.failed(err)
 	}
-	r.count++
-	if cap(r.room) <= len(r.line) {
-		r.room = step.Buffer(ctx, 32<<10) // a line that outgrows it moves to the heap
-	}
-	r.line = r.encoder.appendRow(r.room, r.rows.Values())
-	r.room = r.line[len(r.line):]
-	return slices.Clip(r.line), nil
+	return next, err
+}
+
+// encode is for the step's writer, which alone calls it.
+func (r *reader) encode(dst []byte, values row) ([]byte, error) {
+	return r.encoder.appendRow(dst, values), nil
 }
 
 func (r *reader) Checkpoint() int64 {
-	r.room = nil // it is recycled with the chunk that ends here
+	if r.rows != nil {
+		r.rows.leaveChunk()
+	}
 	return r.count
 }
 
-func (r *reader) Progress() int64 { return min(r.count, r.part.Rows) }
-func (r *reader) Origin() *step.Origin {
-	r.origin.Raw = r.line
-	return &r.origin
-}
+func (r *reader) Progress() int64      { return min(r.count, r.part.Rows) }
+func (r *reader) Origin() *step.Origin { return &r.origin }
 
 func (r *reader) Close() error {
 	if r.rows != nil {
-		_, _ = r.rows.Close() // Read has reported any error that matters
+		r.rows.close()
 	}
 	end(r.tx)
 	return nil

@@ -96,19 +96,20 @@ func (e export) describe(ctx context.Context, tx pgx.Tx) (s source, err error) {
 
 // lock has the server plan a read of from, which locks all that it involves, and returns its columns.
 func (e export) lock(ctx context.Context, tx pgx.Tx, from string) ([]pgconn.FieldDescription, error) {
-	result := e.query(ctx, tx, "SELECT * FROM "+from+" LIMIT 0", nil, nil)
+	result := e.query(ctx, tx, "SELECT * FROM "+from+" LIMIT 0")
 	fields := slices.Clone(result.FieldDescriptions())
 	_, err := result.Close()
 	return fields, e.failed(err)
 }
 
-// query runs sql, which can be only one statement, with the spec's arguments and then more.
-func (e export) query(ctx context.Context, tx pgx.Tx, sql string, more []string, formats []int16) *pgconn.ResultReader {
-	var args [][]byte
-	for _, arg := range slices.Concat(e.Args, more) {
-		args = append(args, append([]byte{}, arg...))
-	}
-	return tx.Conn().PgConn().ExecParams(ctx, sql, args, nil, nil, formats)
+// query runs sql, which can be only one statement, with the spec's arguments.
+func (e export) query(ctx context.Context, tx pgx.Tx, sql string) *pgconn.ResultReader {
+	return tx.Conn().PgConn().ExecParams(ctx, sql, e.arguments(nil), nil, nil, nil)
+}
+
+// arguments returns the spec's and then more. None is nil, which would be NULL.
+func (e export) arguments(more []string) [][]byte {
+	return each(slices.Concat(e.Args, more), func(arg string) []byte { return append([]byte{}, arg...) })
 }
 
 func (e export) describeColumns(ctx context.Context, tx pgx.Tx, fields []pgconn.FieldDescription) ([]column, error) {
