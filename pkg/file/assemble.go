@@ -1,173 +1,134 @@
 package file
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
-	"hash"
-	"io"
-	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
-	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/windrow-batch/windrow/internal/flow"
 )
 
-// Files are cut from the spools only when all of these are complete. Until then no
-// partition knows how many items come before its own, and so where a file ends.
+// The manager cuts the files from the spools, in order: no partition knows how many
+// items come before its own, and so where a file ends.
 
-// layout is what one file will hold.
-type layout struct {
-	ManifestFile
-	body   []extent
-	footer string
-}
-
-// layOut shares the items of spools out between files.
-func (o Output) layOut(spools []extent) ([]layout, error) {
-	var files []layout
-	limit := int64(o.ItemLimit)
-	add := func(b block) error {
-		for done, start := int64(0), b.start; done < b.items; {
-			mayRoll := limit > 0 && (b.startsChunk || !o.RollAtChunkBoundary)
-			if len(files) == 0 || mayRoll && files[len(files)-1].Items >= limit {
-				files = append(files, layout{})
-			}
-			last, n := &files[len(files)-1], b.items-done
-			if limit > 0 && !o.RollAtChunkBoundary {
-				n = min(n, limit-last.Items)
-			}
-			end, err := b.after(done + n)
-			if err != nil {
-				return err
-			}
-			last.body, last.Items = append(last.body, extent{b.path, start, end}), last.Items+n
-			done, start = done+n, end
-		}
-		return nil
-	}
-	for _, spool := range spools {
-		if err := spool.eachBlock(add); err != nil {
-			return nil, err
-		}
-	}
-	if len(files) == 0 && o.EvenIfEmpty {
-		files = []layout{{}}
-	}
-	names, err := o.names(len(files))
-	for i, name := range names {
-		if files[i].Name = name; o.Footer != nil {
-			files[i].footer = o.Footer(files[i].Items)
-		}
-	}
-	return files, err
-}
+// A blockSource visits all blocks in order. It may wait for partitions that are still running.
+type blockSource func(ctx context.Context, visit func(block) error) error
 
 // assemble writes the finished files into folder, durably and several at a time.
-func (o Output) assemble(ctx context.Context, folder string, spools []extent) (Manifest, error) {
-	files, err := o.layOut(spools)
-	if err != nil {
-		return Manifest{}, err
+func (o Output) assemble(ctx context.Context, folder string, blocks blockSource) (Manifest, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	a := &assembly{Output: o, folder: folder, fail: fail, taken: map[string]bool{}}
+	if err := flow.Guard(func() error { return a.layOut(ctx, blocks) }); err != nil { // Suffix and Footer may panic
+		fail(err)
 	}
-	var next atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	cores := min(runtime.GOMAXPROCS(0), 8)
-	for range min(len(files), cores) {
-		group.Go(func() error {
-			a, err := newAssembler(o, (cores+len(files)-1)/len(files))
-			for err == nil {
-				i := int(next.Add(1)) - 1
-				if i >= len(files) {
-					break
-				}
-				err = a.write(ctx, folder, &files[i])
-			}
-			return err
-		})
-	}
-	err = group.Wait()
-	manifest := Manifest{Files: make([]ManifestFile, len(files))}
-	for i, f := range files {
+	a.writing.Wait()
+	manifest := Manifest{Files: make([]ManifestFile, len(a.files))}
+	for i, f := range a.files {
 		manifest.Files[i] = f.ManifestFile
 		manifest.Items += f.Items
 	}
-	return manifest, err
+	return manifest, context.Cause(ctx)
 }
 
-// assembler writes one file after another with the same buffers.
-type assembler struct {
+// assembly shares blocks out between files, and hands each file to an assembler.
+type assembly struct {
 	Output
-	plain  relay
-	packer *packer // nil if the files are not compressed
+	folder string
+	fail   context.CancelCauseFunc
+
+	files   []*layout
+	body    chan extent     // of the last
+	taken   map[string]bool // their names
+	idle    chan *assembler
+	writing sync.WaitGroup
 }
 
-func newAssembler(o Output, cores int) (a *assembler, err error) {
-	a = &assembler{Output: o}
-	if o.packing() != "" {
-		a.packer, err = newPacker(o.packing(), cores)
-	}
-	return a, err
+// layout describes one file. Its footer is known once all of its body has been handed over.
+type layout struct {
+	ManifestFile
+	footer string
 }
 
-func (a *assembler) write(ctx context.Context, folder string, l *layout) error {
-	f, err := create(filepath.Join(folder, l.Name))
-	if err != nil {
+func (a *assembly) layOut(ctx context.Context, blocks blockSource) error {
+	if err := blocks(ctx, func(b block) error { return a.add(ctx, b) }); err != nil {
 		return err
 	}
-	out := &sink{file: f}
-	if a.Manifest {
-		out.sum = sha256.New()
-	}
-	if a.packer == nil {
-		err = a.content(ctx, out, l)
-	} else {
-		err = a.packer.pack(out, func(w io.Writer) error { return a.content(ctx, w, l) })
-	}
-	if l.Bytes = out.size; a.Manifest {
-		l.SHA256 = hex.EncodeToString(out.sum.Sum(nil))
-	}
-	return errors.Join(err, f.Sync(), f.Close())
-}
-
-func (a *assembler) content(ctx context.Context, w io.Writer, l *layout) (err error) {
-	a.plain.out = w
-	defer func() { err = cmp.Or(err, a.plain.flush()) }()
-	if err := a.plain.copyString(a.Header); err != nil {
-		return err
-	}
-	for _, part := range l.body {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		err := part.use(func(spool *os.File) error {
-			size := part.end - part.start
-			return a.plain.copy(io.NewSectionReader(direct{spool}, part.start, size), size)
-		})
-		if err != nil {
+	if len(a.files) == 0 && a.EvenIfEmpty {
+		if err := a.beginFile(ctx, 0); err != nil {
 			return err
 		}
 	}
-	return a.plain.copyString(l.footer)
+	a.endFile()
+	return nil
 }
 
-// sink has the checksum and the disk work while it writes, rather than afterwards.
-type sink struct {
-	file *os.File
-	sum  hash.Hash // nil if none is wanted
-	size int64
-}
+func (a *assembly) last() *layout { return a.files[len(a.files)-1] }
 
-func (s *sink) Write(b []byte) (int, error) {
-	if s.sum != nil {
-		var summing sync.WaitGroup
-		defer summing.Wait()
-		summing.Go(func() { s.sum.Write(b) })
+func (a *assembly) add(ctx context.Context, b block) error {
+	limit := int64(a.ItemLimit)
+	for done, start := int64(0), b.start; done < b.items; {
+		mayRoll := limit > 0 && (b.startsChunk || !a.RollAtChunkBoundary)
+		if len(a.files) == 0 || mayRoll && a.last().Items >= limit {
+			a.endFile()
+			if err := a.beginFile(ctx, (b.end-b.start)/b.items); err != nil {
+				return err
+			}
+		}
+		n := b.items - done
+		if limit > 0 && !a.RollAtChunkBoundary {
+			n = min(n, limit-a.last().Items)
+		}
+		end, err := b.after(done + n)
+		if err != nil {
+			return err
+		}
+		select {
+		case a.body <- extent{b.path, start, end}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		a.last().Items += n
+		done, start = done+n, end
 	}
-	n, err := direct{s.file}.WriteAt(b, s.size)
-	s.size += int64(n)
-	return n, err
+	return nil
+}
+
+// beginFile waits for an idle assembler, and sets it to work.
+func (a *assembly) beginFile(ctx context.Context, itemBytes int64) error {
+	if a.idle == nil {
+		a.idle = newAssemblers(a.Output, itemBytes)
+	}
+	name, err := a.claimName(len(a.files)+1, a.taken)
+	if err != nil {
+		return err
+	}
+	var writer *assembler
+	select {
+	case writer = <-a.idle:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	// The layout runs ahead, so that the next file can begin while this one is written.
+	const blocksAhead = 512
+	l, body := &layout{ManifestFile: ManifestFile{Name: name}}, make(chan extent, blocksAhead)
+	a.files, a.body = append(a.files, l), body
+	a.writing.Go(func() {
+		if err := writer.write(ctx, filepath.Join(a.folder, name), l, body); err != nil {
+			a.fail(err)
+			return
+		}
+		a.idle <- writer
+	})
+	return nil
+}
+
+func (a *assembly) endFile() {
+	if len(a.files) == 0 {
+		return
+	}
+	if a.Footer != nil {
+		a.last().footer = a.Footer(a.last().Items)
+	}
+	close(a.body)
 }

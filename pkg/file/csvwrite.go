@@ -3,6 +3,7 @@ package file
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"regexp"
 )
 
@@ -77,6 +78,21 @@ var csvSpecial = [256]uint8{
 }
 
 func needsQuotes(value []byte, delimiter byte, special uint8) bool {
+	const short, long = 8, 128
+	switch {
+	case special != alwaysQuoted || len(value) < short:
+	case len(value) >= long:
+		return bytes.IndexByte(value, delimiter) >= 0 || bytes.IndexByte(value, '"') >= 0 || bytes.IndexByte(value, '\n') >= 0 || bytes.IndexByte(value, '\r') >= 0
+	default:
+		const ones = 0x0101010101010101
+		var found uint64 // the top bit of some byte is set once a word has held one of the four
+		for at := 0; at < len(value); at += 8 {
+			word := binary.LittleEndian.Uint64(value[min(at, len(value)-8):])
+			a, b, c, d := word^ones*uint64(delimiter), word^ones*'"', word^ones*'\n', word^ones*'\r'
+			found |= (a-ones)&^a | (b-ones)&^b | (c-ones)&^c | (d-ones)&^d
+		}
+		return found&(ones*0x80) != 0
+	}
 	for _, c := range value {
 		if c == delimiter || csvSpecial[c]&special != 0 {
 			return true

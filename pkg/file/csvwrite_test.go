@@ -65,6 +65,21 @@ func TestCSVEncoderRoundTripsThroughTheReaderAndCopy(t *testing.T) {
 	}
 }
 
+func TestCSVQuotesForJustFourBytesWhereverTheyStand(t *testing.T) {
+	t.Parallel()
+	for _, size := range []int{1, 7, 8, 9, 16, 21, 127, 128} {
+		for at := range size {
+			for c := range 256 {
+				value := bytes.Repeat([]byte("a"), size)
+				value[at] = byte(c)
+				if got := (CSVEncoder{}).AppendField(nil, value, 2); (len(got) > size) != (c == ',' || c == '"' || c == '\r' || c == '\n') {
+					t.Fatalf("%q is written as %q", value, got)
+				}
+			}
+		}
+	}
+}
+
 func TestCSVForSpreadsheetsRunsNoFormula(t *testing.T) {
 	t.Parallel()
 	encoder := CSVEncoder{Spreadsheet: true}

@@ -26,6 +26,7 @@ type delivery struct {
 	stage string
 	token string
 	owned func() error // fails if the run has another manager by now
+	early *headStart   // or nil
 }
 
 const (
@@ -41,13 +42,13 @@ func (d delivery) ready(names ...string) string {
 	return filepath.Join(d.stage, readyPrefix+d.token, filepath.Join(names...))
 }
 
-func (d delivery) run(ctx context.Context, ends []Rolled) error {
+func (d delivery) run(ctx context.Context, endings []ending) error {
 	if err := d.owned(); err != nil {
 		return err
 	}
 	found, err := d.takeOver()
 	if err == nil && !found {
-		err = d.prepare(ctx, ends)
+		err = d.prepare(ctx, endings)
 	}
 	if err != nil {
 		return err
@@ -63,7 +64,7 @@ func (d delivery) takeOver() (found bool, err error) {
 	}
 	for _, entry := range entries {
 		switch path := filepath.Join(d.stage, entry.Name()); {
-		case strings.HasPrefix(entry.Name(), draftPrefix):
+		case strings.HasPrefix(entry.Name(), draftPrefix) && !d.early.owns(path):
 			// Renamed first, so that its maker cannot declare a part of it ready.
 			err = errors.Join(err, os.Rename(path, path+"~"), os.RemoveAll(path+"~"))
 		case strings.HasPrefix(entry.Name(), readyPrefix):
@@ -75,24 +76,14 @@ func (d delivery) takeOver() (found bool, err error) {
 	return found, err
 }
 
-func (d delivery) prepare(ctx context.Context, ends []Rolled) (err error) {
-	var spools []extent
-	for _, end := range ends {
-		more, err := spoolsUpTo(d.stage, end)
-		if err != nil {
-			return err
-		}
-		spools = append(spools, more...)
-	}
+func (d delivery) prepare(ctx context.Context, endings []ending) (err error) {
 	draft := filepath.Join(d.stage, draftPrefix+d.token)
 	files := filepath.Join(draft, newFiles)
 	defer func() { err = errors.Join(err, os.RemoveAll(draft)) }() // a full disk gets its room back
-	for _, folder := range []string{draft, files, filepath.Join(draft, oldFiles)} {
-		if err := os.Mkdir(folder, 0o777); err != nil { //nolint:gosec // the umask decides
-			return err
-		}
+	if err := errors.Join(addFolder(draft), addFolder(filepath.Join(draft, oldFiles))); err != nil {
+		return err
 	}
-	manifest, err := d.assemble(ctx, files, spools)
+	manifest, err := d.makeFiles(ctx, endings, files)
 	if err != nil {
 		return err
 	}
@@ -107,6 +98,16 @@ func (d delivery) prepare(ctx context.Context, ends []Rolled) (err error) {
 		return err
 	}
 	return syncFolder(d.stage)
+}
+
+func (d delivery) makeFiles(ctx context.Context, endings []ending, folder string) (Manifest, error) {
+	if manifest, err := d.early.finish(ctx, endings, folder); err == nil {
+		return manifest, nil
+	}
+	if err := addFolder(folder); err != nil {
+		return Manifest{}, err
+	}
+	return d.assemble(ctx, folder, func(_ context.Context, visit func(block) error) error { return eachBlockUpTo(d.stage, endings, visit) })
 }
 
 // move clears the way, and then moves the files that are still ready, the manifest last.

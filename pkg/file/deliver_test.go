@@ -22,7 +22,7 @@ func putFiles(t testing.TB, folder string, files map[string]string) {
 // prepared returns a manager's delivery of the numbers 1 to 5, ready to be moved.
 func (s *staged) prepared() delivery {
 	noError(s.t, s.run(5, steptest.Options{}).Err)
-	ends, err := spoolsOf("test").All(s.t.Context(), s.env)
+	ends, err := endingsOf("test").All(s.t.Context(), s.env)
 	noError(s.t, err)
 	d := delivery{Output: s.Output, stage: s.stage.Location, token: "former", owned: func() error { return nil }}
 	noError(s.t, d.prepare(s.t.Context(), ends))
@@ -57,7 +57,7 @@ func TestReplacedManagerPublishesNothing(t *testing.T) {
 	t.Parallel()
 	s := stageOutput(t, Output{Path: "out.txt"})
 	noError(t, s.run(5, steptest.Options{}).Err)
-	ends, _ := spoolsOf("test").All(t.Context(), s.env)
+	ends, _ := endingsOf("test").All(t.Context(), s.env)
 	answers := []error{nil, flow.ErrClaimLost} // replaced while it assembles
 	d := delivery{Output: s.Output, stage: s.stage.Location, token: "former", owned: func() (err error) {
 		err, answers = answers[0], answers[1:]

@@ -2,7 +2,9 @@ package file
 
 import (
 	"os"
+	"slices"
 	"sync"
+	"unsafe"
 )
 
 // direct moves long runs of bytes to and from a file without the page cache, which
@@ -20,45 +22,64 @@ type pages [2 << 20]byte
 
 var sparePages = sync.Pool{New: func() any { return new(pages) }}
 
-// transfer is the ReadAt or the WriteAt of a file.
-type transfer func(b []byte, offset int64) (int, error)
+func takePages() *pages { return sparePages.Get().(*pages) } //nolint:errcheck // the pool holds nothing else
 
-func (d direct) WriteAt(b []byte, offset int64) (int, error) {
-	return d.split(b, offset, d.file.WriteAt, func(aligned, b []byte, offset int64) (int, error) {
-		copy(aligned, b)
-		return d.file.WriteAt(aligned, offset)
-	})
-}
-
-func (d direct) ReadAt(b []byte, offset int64) (int, error) {
-	return d.split(b, offset, d.file.ReadAt, func(aligned, b []byte, offset int64) (int, error) {
-		n, err := d.file.ReadAt(aligned, offset)
-		return copy(b, aligned[:n]), err
-	})
-}
-
-// split moves the whole pages of b with uncached, and the rest with cached. That
-// includes any that uncached fails at, as not every file system allows it.
-func (d direct) split(b []byte, offset int64, cached transfer, uncached func(aligned, b []byte, offset int64) (int, error)) (int, error) {
-	if len(b) < leastDirect {
-		return cached(b, offset)
-	}
-	done, err := cached(b[:-offset&(pageSize-1)], offset)
-	if err == nil && setDirect(d.file, true) == nil {
-		aligned := sparePages.Get().(*pages) //nolint:errcheck // the pool holds nothing else
-		defer sparePages.Put(aligned)
-		for len(b)-done >= pageSize {
-			n := min(len(b)-done, len(aligned)) &^ (pageSize - 1)
-			if _, err := uncached(aligned[:n], b[done:done+n], offset+int64(done)); err != nil {
-				break
-			}
-			done += n
+// write puts the whole pages of b on the disk, and the rest in the cache. That
+// includes any that the disk refuses, as not every file system allows this.
+func (d direct) write(b []byte, offset int64) error {
+	if len(b) >= leastDirect {
+		done, err := d.file.WriteAt(b[:-offset&(pageSize-1)], offset)
+		if err == nil && setDirect(d.file, true) == nil {
+			done += d.writePages(b[done:][:(len(b)-done)&^(pageSize-1)], offset+int64(done))
+			err = setDirect(d.file, false)
 		}
-		err = setDirect(d.file, false)
+		if err != nil {
+			return err
+		}
+		b, offset = b[done:], offset+int64(done)
 	}
-	if err != nil {
-		return done, err
+	_, err := d.file.WriteAt(b, offset)
+	return err
+}
+
+// writePages returns how much it could write. It copies b unless that starts at a page.
+func (d direct) writePages(b []byte, offset int64) (done int) {
+	for piece := range slices.Chunk(b, len(pages{})) {
+		var err error
+		if uintptr(unsafe.Pointer(&piece[0]))%pageSize == 0 {
+			_, err = d.file.WriteAt(piece, offset+int64(done))
+		} else {
+			aligned := takePages()
+			_, err = d.file.WriteAt(aligned[:copy(aligned[:], piece)], offset+int64(done))
+			sparePages.Put(aligned)
+		}
+		if err != nil {
+			break
+		}
+		done += len(piece)
 	}
-	n, err := cached(b[done:], offset+int64(done))
-	return done + n, err
+	return done
+}
+
+// read lends the bytes from start up to end to use, a piece at a time. It may leave
+// the file fit for no other reading.
+func (d direct) read(start, end int64, use func([]byte) error) error {
+	buffer := takePages()
+	defer sparePages.Put(buffer)
+	uncached := end-start >= leastDirect && setDirect(d.file, true) == nil
+	for start < end {
+		before := start % pageSize
+		wanted := min(before+end-start, int64(len(buffer)))
+		n, err := d.file.ReadAt(buffer[:(wanted+pageSize-1)&^(pageSize-1)], start-before)
+		switch {
+		case int64(n) >= wanted: // the file may end within the last page
+			err, start = use(buffer[before:wanted]), start-before+wanted
+		case uncached:
+			err, uncached = setDirect(d.file, false), false
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -23,16 +23,22 @@ func TestDirectMovesAnyRunOfBytes(t *testing.T) {
 	for _, size := range []int{leastDirect, 7, leastDirect - 1, leastDirect + 1, 2*len(pages{}) + 5000, pageSize, len(pages{})} {
 		b := make([]byte, size)
 		_, _ = source.Read(b)
-		if n, err := (direct{f}).WriteAt(b, int64(len(want))); n != size || err != nil {
-			t.Fatalf("wrote %d of %d bytes: %v", n, size, err)
-		}
+		noError(t, direct{f}.write(b, int64(len(want))))
 		want = append(want, b...)
 	}
-	for range 20 { // some of these go past the end
-		start, got := random.IntN(len(want)), make([]byte, random.IntN(len(want)))
-		n, err := direct{f}.ReadAt(got, int64(start))
-		if end := min(start+len(got), len(want)); !bytes.Equal(got[:n], want[start:end]) || errors.Is(err, io.EOF) != (n < len(got)) {
-			t.Errorf("reading %d bytes at %d of %d gave %d, or other ones: %v", len(got), start, len(want), n, err)
+	aligned := takePages()[len(want)%pageSize:]
+	_, _ = source.Read(aligned)
+	noError(t, direct{f}.write(aligned[:len(aligned)-9], int64(len(want))))
+	want = append(want, aligned[:len(aligned)-9]...)
+	for i := range 20 {
+		start := random.IntN(len(want))
+		end := []int{len(want), len(want) + 1, start + random.IntN(len(want)-start), min(start+100, len(want))}[i%4]
+		var got []byte
+		err := extent{path: f.Name()}.use(func(f *os.File) error {
+			return direct{f}.read(int64(start), int64(end), func(b []byte) error { got = append(got, b...); return nil })
+		})
+		if end > len(want) && !errors.Is(err, errDamaged) || end <= len(want) && (err != nil || !bytes.Equal(got, want[start:end])) {
+			t.Errorf("reading from %d to %d of %d gave %d bytes, or other ones: %v", start, end, len(want), len(got), err)
 		}
 	}
 	if got, err := os.ReadFile(f.Name()); err != nil || !bytes.Equal(got, want) {

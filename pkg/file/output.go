@@ -79,10 +79,14 @@ func (o Output) settled() (Output, error) {
 	case slices.Contains([]string{".zip", ".bz2", ".xz", ".lz4"}, strings.ToLower(filepath.Ext(base))):
 		return o, step.Hint(fmt.Errorf("%s: cannot write %s files", o.Path, filepath.Ext(base)), "end the name in .gz or .zst to compress it")
 	}
-	_, err := o.names(min(o.ItemLimit, 1) + 1)
-	if err == nil {
-		o.Path, err = filepath.Abs(o.Path)
+	taken := map[string]bool{}
+	for i := range min(o.ItemLimit, 1) + 1 { // two names show most mistakes in a Suffix
+		if _, err := o.claimName(i+1, taken); err != nil {
+			return o, err
+		}
 	}
+	var err error
+	o.Path, err = filepath.Abs(o.Path)
 	return o, err
 }
 
@@ -110,18 +114,15 @@ func (o Output) name(index int) string {
 	return fmt.Sprintf("%s-%05d%s", base[:stem], index, base[stem:])
 }
 
-// names returns those of the first n files.
-func (o Output) names(n int) ([]string, error) {
-	names, taken := make([]string, n), make(map[string]bool, n)
-	for i := range names {
-		name := o.name(i + 1)
-		if taken[name] || filepath.Base(name) != name {
-			return nil, step.Hint(fmt.Errorf("file %d of %s would be named %q", i+1, o.Path, name),
-				"have Suffix return a different text for each index, with no slash in it")
-		}
-		names[i], taken[name] = name, true
+// claimName returns the name of a file, and adds it to those that are taken.
+func (o Output) claimName(index int, taken map[string]bool) (string, error) {
+	name := o.name(index)
+	if taken[name] || filepath.Base(name) != name {
+		return "", step.Hint(fmt.Errorf("file %d of %s would be named %q", index, o.Path, name),
+			"have Suffix return a different text for each index, with no slash in it")
 	}
-	return names, nil
+	taken[name] = true
+	return name, nil
 }
 
 var number = regexp.MustCompile(`\d+`)
@@ -176,9 +177,11 @@ func (o Output) refusal(names []string) error {
 		return nil
 	}
 	more := ""
-	if len(names) > 1 {
+	if len(names) == 2 {
+		more = ", as does " + names[0]
+	} else if len(names) > 2 {
 		more = fmt.Sprintf(", as do %d more files of that output", len(names)-1)
 	}
 	return step.Hint(fmt.Errorf("%s already exists%s", filepath.Join(o.folder(), names[len(names)-1]), more),
-		"move the old output away, write to another path, or ask for it to be overwritten")
+		"move the old output away, write to another path, or replace it: --overwrite for an export, overwrite: true in a job file, Output.Overwrite in Go")
 }

@@ -22,8 +22,8 @@ import (
 // it is whole, none shows if a step fails, and by default none is made without an
 // item to hold. A run that crashed and resumed leaves the same bytes as any other.
 //
-// Items wait uncompressed in a hidden folder beside the files, so for a moment
-// the disk holds them twice.
+// Items wait uncompressed in a hidden folder beside the files, so the disk
+// needs room for them twice.
 //
 // output runs on the manager, several times in a run, and must describe the same files each time.
 func Publish[P any](output func(ctx context.Context, env *step.Env, params P) (Output, error), steps ...step.Step[P]) step.Step[P] {
@@ -82,7 +82,13 @@ func (p publication) Stage(ctx context.Context, env *flow.Env, _ pgx.Tx, params 
 		return nil, step.Hint(fmt.Errorf("cannot write to %s: %w", o.folder(), err), "name a folder in which this user can make files")
 	}
 	err = errors.Join(store(markOf(stage), nil), syncFolder(stage.Location), syncFolder(o.folder()))
-	return []flow.Stage{stage}, explainStaging(stage, err)
+	if err != nil {
+		return nil, explainStaging(stage, err)
+	}
+	beginHeadStart(ctx, o, stage.Location, func(ctx context.Context) ([]ending, error) {
+		return endingsOf(p.steps[0]).All(ctx, (*step.Env)(env))
+	})
+	return []flow.Stage{stage}, nil
 }
 
 func (publication) Intact(_ context.Context, _ *flow.Env, _ pgx.Tx, stages []flow.Stage) (bool, error) {
@@ -101,13 +107,13 @@ func (p publication) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, para
 	stage := stages[0]
 	// A relative path keeps the meaning that it had when the run began.
 	o.Path = filepath.Join(filepath.Dir(stage.Location), filepath.Base(o.Path))
-	var ends []Rolled
+	var endings []ending
 	for _, name := range p.steps {
-		more, err := spoolsOf(name).All(ctx, (*step.Env)(env))
+		more, err := endingsOf(name).All(ctx, (*step.Env)(env))
 		if err != nil {
 			return err
 		}
-		ends = append(ends, more...)
+		endings = append(endings, more...)
 	}
 	d := delivery{Output: o, stage: stage.Location, token: env.Engine.Token, owned: func() error {
 		// This fails once a later manager has taken over, as that ends our transaction.
@@ -115,5 +121,7 @@ func (p publication) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, para
 		_, err := tx.Exec(ctx, "SET LOCAL idle_in_transaction_session_timeout = 0")
 		return flow.FromDB(err)
 	}}
-	return explainStaging(stage, d.run(ctx, ends))
+	d.early = takeHeadStart(stage.Location)
+	defer d.early.discard()
+	return explainStaging(stage, d.run(ctx, endings))
 }

@@ -9,7 +9,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -39,13 +38,24 @@ type rolling[T any] struct {
 	spool    *os.File // nil until there is an item for it
 	at       Rolled
 	midChunk bool
-	block    []byte
+	buffer   *pages // from the pool, for as long as there is a spool
+	room     []byte // the buffer, unless an item outgrew it
 	ends     []byte
 }
 
-// spoolsOf names the result in which each partition of a step leaves its last checkpoint.
-func spoolsOf(stepName string) step.Result[Rolled] {
-	return step.Result[Rolled]("windrow files of " + stepName)
+// ending is the last checkpoint of a partition.
+type ending struct {
+	Partition int `json:"partition"`
+	Rolled
+}
+
+// endingsOf names the result in which each partition of a step leaves its ending.
+func endingsOf(stepName string) step.Result[ending] {
+	return step.Result[ending]("windrow files of " + stepName)
+}
+
+func (w *rolling[T]) noteEnding() error {
+	return endingsOf(w.env.Step).Set(w.env, ending{w.env.Partition, w.at})
 }
 
 func (w *rolling[T]) Open(ctx context.Context, env *step.Env, from Rolled) error {
@@ -76,65 +86,56 @@ func (w *rolling[T]) Open(ctx context.Context, env *step.Env, from Rolled) error
 }
 
 func (w *rolling[T]) Write(_ context.Context, _ pgx.Tx, items []T) error {
-	if err := w.fill(items); err != nil {
-		return err
-	}
-	if err := w.append(); err != nil {
-		return explainStaging(w.stage, err)
-	}
-	// Not only in Finish, which a writer that wraps this one may hide.
-	return spoolsOf(w.env.Step).Set(w.env, w.at)
-}
-
-// fill encodes all of items before any is written, so that a reject changes nothing.
-func (w *rolling[T]) fill(items []T) (err error) {
-	block, ends := slices.Grow(w.block[:0], blockHeadSize)[:blockHeadSize], w.ends[:0]
-	const canary = 0xfeedc0dedeadbeef // no encoder would begin its own slice so
-	byteOrder.PutUint64(block, canary)
-	for i, item := range items {
-		before := len(block)
-		if cap(block)-before < before/16 {
-			block = slices.Grow(block, 2*before) // append would copy it many times more
-		}
-		if block, err = w.encode(block, item); err != nil {
-			return step.Suspect(i, err)
-		}
-		if len(block) < before || byteOrder.Uint64(block) != canary {
-			return errors.New("the encoder of a file.Rolling writer must append to dst, and return the whole")
-		}
-		ends = byteOrder.AppendUint32(ends, uint32(len(block)-blockHeadSize)) //nolint:gosec // checked below
-	}
-	if uint64(len(block)) > math.MaxUint32 {
-		return step.Hint(errors.New("one chunk encodes to more than 4 GiB"), "lower the chunk size")
-	}
-	var startsChunk uint32
-	if !w.midChunk {
-		startsChunk = 1
-	}
-	byteOrder.PutUint32(block, uint32(len(items))) //nolint:gosec // a chunk is in memory
-	copy(block[wordSize:], ends[len(ends)-wordSize:])
-	byteOrder.PutUint32(block[2*wordSize:], startsChunk)
-	block = append(block, ends...)
-	w.block, w.ends = block, ends
-	return nil
-}
-
-func (w *rolling[T]) append() error {
 	if w.spool == nil {
 		if err := w.begin(); err != nil {
-			return err
+			return explainStaging(w.stage, err)
 		}
 	}
-	_, err := direct{w.spool}.WriteAt(w.block, w.at.Bytes)
-	if err == nil && w.held == nil {
-		err = w.spool.Sync()
+	// Until w.at moves, what is written does not count, so a reject changes nothing.
+	end := w.at.Bytes
+	for next := 0; next < len(items); {
+		block, n, err := w.fill(items[next:], end, next == 0 && !w.midChunk)
+		if err != nil {
+			return step.Suspect(next+n, err)
+		}
+		err = direct{w.spool}.write(block, end)
+		if next, end = next+n, end+int64(len(block)); err == nil && next == len(items) && w.held == nil {
+			err = w.spool.Sync()
+		}
+		if err != nil {
+			return explainStaging(w.stage, errors.Join(err, w.spool.Truncate(w.at.Bytes))) // gives a full disk its last room back
+		}
 	}
-	if err != nil {
-		return errors.Join(err, w.spool.Truncate(w.at.Bytes)) // gives a full disk its last room back
+	w.at.Bytes, w.midChunk = end, true
+	// Not only in Finish, which a writer that wraps this one may hide.
+	return w.noteEnding()
+}
+
+// fill makes a block, for the given offset of the spool, of the first n of items.
+// An error is about the one after those.
+func (w *rolling[T]) fill(items []T, offset int64, startsChunk bool) (block []byte, n int, err error) {
+	const canary = 0xfeedc0dedeadbeef // no encoder would begin its own slice so
+	const full = len(pages{}) * 15 / 16
+	head := int(offset % pageSize) // so that pages in memory are pages on the disk
+	body := head + blockHeadSize
+	block, ends := w.room[:body], w.ends[:0]
+	byteOrder.PutUint64(block[head:], canary)
+	for ; n < len(items) && len(block)+len(ends) < full; n++ {
+		before := len(block)
+		if block, err = w.encode(block, items[n]); err != nil {
+			return nil, n, err
+		}
+		if len(block) < before || byteOrder.Uint64(block[head:]) != canary {
+			return nil, n, errors.New("the encoder of a file.Rolling writer must append to dst, and return the whole")
+		}
+		ends = byteOrder.AppendUint32(ends, uint32(len(block)-body)) //nolint:gosec // checked below
 	}
-	w.at.Bytes += int64(len(w.block))
-	w.midChunk = true
-	return nil
+	if uint64(len(block)) > math.MaxUint32 {
+		return nil, n - 1, errors.New("one item encodes to 4 GiB or more")
+	}
+	putBlockHead(block[head:], n, len(block)-body, startsChunk)
+	w.room, w.ends = append(block, ends...), ends
+	return w.room[head:], n, nil
 }
 
 // begin starts a spool that continues from the checkpoint.
@@ -148,9 +149,10 @@ func (w *rolling[T]) begin() error {
 	if w.spool, err = create(filepath.Join(w.stage.Location, name)); err != nil {
 		return err
 	}
+	w.buffer = takePages()
 	n, err := w.spool.Write(append(link, '\n'))
-	w.at = Rolled{Spool: name, Bytes: int64(n)}
-	return errors.Join(err, syncFolder(w.stage.Location))
+	w.at, w.room = Rolled{Spool: name, Bytes: int64(n)}, w.buffer[:]
+	return errors.Join(err, w.spool.Sync(), syncFolder(w.stage.Location)) // a checkpoint names it even if every item is rejected
 }
 
 func (w *rolling[T]) Checkpoint() Rolled {
@@ -166,7 +168,7 @@ func (w *rolling[T]) Finish(context.Context) error {
 		}
 		w.held.release()
 	}
-	return spoolsOf(w.env.Step).Set(w.env, w.at)
+	return w.noteEnding()
 }
 
 // catchUp syncs what an unsaved writer has not.
@@ -185,6 +187,7 @@ func (w *rolling[T]) Close() error {
 		return nil
 	}
 	err := errors.Join(w.catchUp(), w.spool.Close()) // a retry continues from this spool
-	w.spool = nil
+	sparePages.Put(w.buffer)
+	w.spool, w.buffer, w.room = nil, nil, nil
 	return err
 }

@@ -84,7 +84,9 @@ func stageStep(t testing.TB, o Output, s step.Step[int]) *staged {
 	}
 	node := Publish(func(context.Context, *step.Env, int) (Output, error) { return o, nil }, s).Node
 	env := steptest.Env(t)
-	stages, err := node.Output.Stage(t.Context(), (*flow.Env)(env), nil, nil)
+	ended, end := context.WithCancel(t.Context())
+	end() // no head start, as this env would give it the results of partitions that are not complete
+	stages, err := node.Output.Stage(ended, (*flow.Env)(env), nil, nil)
 	noError(t, err)
 	env.Engine.Stages = stages
 	return &staged{o, t, env, stages[0], node}
@@ -165,7 +167,7 @@ func TestRollingAtEveryCheckpoint(t *testing.T) {
 					Writer: func() step.Writer[int, Rolled] { return recording{&rolling[int]{encode: appendInt}, last} },
 					Output: func() map[string]string {
 						folderHolds(t, s.folder(), nil)
-						noError(t, spoolsOf("test").Set(s.env, *last))
+						noError(t, endingsOf("test").Set(s.env, ending{Rolled: *last}))
 						noError(t, s.publish())
 						return filesIn(t, s.folder())
 					},

@@ -33,6 +33,17 @@ const (
 
 var byteOrder = binary.LittleEndian
 
+//nolint:gosec // the writer has checked the size
+func putBlockHead(head []byte, items, size int, startsChunk bool) {
+	var starts uint32
+	if startsChunk {
+		starts = 1
+	}
+	byteOrder.PutUint32(head, uint32(items))
+	byteOrder.PutUint32(head[wordSize:], uint32(size))
+	byteOrder.PutUint32(head[2*wordSize:], starts)
+}
+
 // Rolled is the position of a [Rolling] writer.
 type Rolled struct {
 	Spool string `json:"spool,omitempty"` // a private file
@@ -84,12 +95,28 @@ func (e extent) use(fn func(*os.File) error) error {
 	return err
 }
 
-// block is the items of one call to Write.
+// block is a run of items from one call to Write.
 type block struct {
 	extent
 	spool       io.ReaderAt
 	items       int64
 	startsChunk bool
+}
+
+// eachBlockUpTo visits the blocks of the partitions that have these endings, in order.
+func eachBlockUpTo(folder string, endings []ending, visit func(block) error) error {
+	for _, end := range endings {
+		spools, err := spoolsUpTo(folder, end.Rolled)
+		if err != nil {
+			return err
+		}
+		for _, spool := range spools {
+			if err := spool.eachBlock(visit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (e extent) eachBlock(visit func(block) error) error {
@@ -155,6 +182,11 @@ func create(path string) (*os.File, error) {
 // makeFolder is like create for a folder and those above it, which may exist.
 func makeFolder(path string) error {
 	return os.MkdirAll(path, 0o777) //nolint:gosec // output is for others to read
+}
+
+// addFolder makes a new folder in one that exists, so it never brings back a stage that was removed.
+func addFolder(path string) error {
+	return os.Mkdir(path, 0o777) //nolint:gosec // output is for others to read
 }
 
 // store makes a small file, durably.
