@@ -146,9 +146,18 @@ func (r *reader) compare(p *rig.Process, shown string) {
 		return
 	}
 	pattern := regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(shown), `\.\.\.`, ".*"))
-	if !slices.ContainsFunc([]string{p.Stdout(), p.Stderr()}, pattern.MatchString) {
-		r.t.Errorf("%s did not print:\n%s", p, shown)
-	}
+	rig.Eventually(r.t, func() error { // a command that stays up may have yet to print it
+		running := p.Running()
+		if slices.ContainsFunc([]string{p.Stdout(), p.Stderr()}, pattern.MatchString) {
+			return nil
+		}
+		err := fmt.Errorf("%s did not print:\n%s", p, shown)
+		if running {
+			return err
+		}
+		r.t.Error(err)
+		return nil
+	})
 }
 
 // hasShape reports whether got has every field of want, with the same texts. Numbers may differ.

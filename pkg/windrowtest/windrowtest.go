@@ -21,7 +21,7 @@ import (
 // Main runs a package's tests, then exits. The server starts when a test first needs it.
 func Main(m *testing.M) { pgtest.Main(m) }
 
-// Database returns a pool on an empty database of the test's own, dropped on cleanup.
+// Database returns a pool on an empty database of the test's own, closed on cleanup and then dropped.
 func Database(t testing.TB) *pgxpool.Pool { return pgtest.Pool(t) }
 
 // Client returns a Client for jobs on db that logs to the test, and is closed on cleanup.
