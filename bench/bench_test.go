@@ -125,3 +125,28 @@ func TestRepeatEndsOnAWholeLine(t *testing.T) {
 		}
 	}
 }
+
+func TestExportCheckNoticesAWrongFile(t *testing.T) {
+	t.Parallel()
+	s, dir, sh := &server{url: pgtest.URL(t)}, t.TempDir(), narrow.sized(100)
+	if err := execOn(t.Context(), s.url, sh.create(""), "INSERT INTO "+sh.name+" "+sh.query()); err != nil {
+		t.Fatal(err)
+	}
+	ref := reference{dir: dir, tables: []table{sh.table}}
+	var err error
+	if ref.digests, err = s.digests(t.Context(), ref.tables); err != nil {
+		t.Fatal(err)
+	}
+	wrong := withAmount(sh, "n = 7", "0", "numeric")
+	for _, f := range []format{csv, jsonLines, gzipCSV, zstdCSV} {
+		for _, written := range []shape{sh, wrong, wrong} { // a failure must not be remembered as a pass
+			path, err := written.file(t.Context(), s, dir, f)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if err := checkExport(t.Context(), s, ref, path, f); (err == nil) != (written == sh) {
+				t.Errorf("%s with the right rows (%t): %v", f.title, written == sh, err)
+			}
+		}
+	}
+}
