@@ -1,37 +1,16 @@
 package load
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/step"
-)
-
-// class is what a value could be stored as.
-type class uint8
-
-const (
-	classInteger class = iota
-	classDecimal
-	classOpenNumber
-	classDate
-	classTimestamp
-	classTimestampTZ
-	classOpenDate
-	classCode // looks like a number or a time, but such a type would alter it
-	classBoolean
-	classUUID
-	classNested
-	classText
-	classes
 )
 
 // finding is what a scan has seen of one column.
@@ -181,6 +160,9 @@ func (s *scanner) Read(ctx context.Context) (step.None, error) {
 }
 
 func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
+	if f.Seen[classCode].Count > 0 {
+		return // the column is text, whatever else it holds
+	}
 	text, kind := c.Raw, classText
 	var open error
 	switch {
@@ -188,8 +170,9 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 		if s.converter.isNull(text) || len(text) == 0 && quotesAll(s.Origin().Raw) {
 			return
 		}
-		if kind, open = s.numberClass(text, r.source, c.from.name); kind == classText {
-			kind, open = s.textClass(text)
+		var plain bool
+		if kind, plain = s.plainClass(text, r.source); !plain {
+			kind, open = s.fieldClass(text, r.source, c.from.name)
 		}
 	case c.from.name == "$" || !c.IsNull() && (text[0] == '{' || text[0] == '['):
 		kind = classNested
@@ -204,7 +187,9 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 		if text, err = unquote(ctx, c.Value); err != nil || s.converter.isNull(text) {
 			return
 		}
-		if kind, open = s.textClass(text); kind == classBoolean {
+		if moment, plain := isoClass(text); plain {
+			kind = moment
+		} else if kind, open = s.textClass(text); kind == classBoolean {
 			kind = classText
 		}
 	}
@@ -220,99 +205,3 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 // quotesAll reports whether a row seems to quote every field, so that "" shows no more than a gap.
 func quotesAll(row []byte) bool { return len(row) > 0 && row[0] == '"' && row[len(row)-1] == '"' }
 
-// sizeClass is the class of a number that is spelled as in SQL.
-func sizeClass(number []byte) class {
-	digits, rest := cutDigits(bytes.TrimPrefix(number, []byte("-")))
-	if len(rest) > 0 || len(digits) > 19 {
-		return classDecimal
-	}
-	if len(digits) == 19 {
-		if _, err := strconv.ParseInt(string(number), 10, 64); err != nil {
-			return classDecimal
-		}
-	}
-	return classInteger
-}
-
-func (s *scanner) numberClass(text []byte, from *source, name string) (class, error) {
-	mark := s.converter.mark
-	number, style := readNumber(s.scratch[:0], text, mark)
-	if s.scratch = number; style == notNumber {
-		return classText, nil
-	}
-	whole, rest := cutDigits(bytes.TrimPrefix(number, []byte("-")))
-	switch {
-	case len(whole) > 1 && whole[0] == '0', text[0] == '+', len(bytes.TrimSpace(text)) < len(text), string(number) == "-0", bytes.HasSuffix(rest, []byte(".")):
-		return classCode, nil
-	case len(rest) > 1 && rest[0] != '.' && isDigit(rest[1]): // 12E3
-		return classCode, nil
-	case mark != 0:
-	case len(rest) == 0 && style != pointDecimal && len(number) < len(text) && text[0] < 0x80:
-		return classText, nil // as likely an address or a telephone number as a number in groups
-	case len(rest) == 0 && style == pointDecimal:
-		return classOpenNumber, errors.New("it could be a list, or have commas between its thousands; pass --decimal point")
-	case style == commaDecimal && from.Dialect.Delimiter == ',' && bytes.IndexByte(text, '.') < 0:
-		return classOpenNumber, errors.New("it could be a list, or have a decimal comma; pass --decimal comma")
-	default:
-		if err := style.settle(from.Commas[name]); err != nil {
-			return classOpenNumber, err
-		}
-	}
-	return sizeClass(number), nil
-}
-
-func (s *scanner) textClass(text []byte) (class, error) {
-	switch {
-	case len(text) > 60:
-		return classText, nil
-	case bytes.EqualFold(text, []byte("true")) || bytes.EqualFold(text, []byte("false")):
-		return classBoolean, nil
-	case isUUID(text):
-		return classUUID, nil
-	}
-	d, ok := readDate(text)
-	at := readClock(d.clock)
-	if !ok || len(d.clock) > 0 && (!at.valid || !isOffset(at.zone)) {
-		return classText, nil
-	}
-	switch _, err := s.converter.day(d); {
-	case errors.Is(err, errOpenDate), errors.Is(err, errOpenYear):
-		return classOpenDate, err
-	case err != nil:
-		return classText, nil
-	case len(d.clock) == 0 && d.widths[0] == 4 && text[4] == '.' && s.converter.DateOrder == "":
-		return classOpenDate, errors.New("it could be a version, or a date; pass --date-order ymd")
-	case len(d.clock) == 0:
-		return classDate, nil
-	case at.decimals > 6:
-		return classCode, nil
-	case at.zone == nil:
-		return classTimestamp, nil
-	}
-	return classTimestampTZ, nil
-}
-
-// isOffset reports whether zone is empty, UTC, or a difference from it.
-func isOffset(zone []byte) bool {
-	if len(zone) < 3 || zone[0] != '+' && zone[0] != '-' {
-		return len(zone) == 0 || string(zone) == "Z" || string(zone) == "UTC" || string(zone) == "GMT"
-	}
-	minutes := bytes.TrimPrefix(zone[3:], []byte(":"))
-	within := func(digits []byte, most int) bool {
-		return len(digits) == 2 && isDigit(digits[0]) && isDigit(digits[1]) && atoi(digits) <= most
-	}
-	return within(zone[1:3], 15) && (len(zone) == 3 || within(minutes, 59))
-}
-
-// isUUID takes only the spelling that Postgres gives back.
-func isUUID(text []byte) bool {
-	if len(text) != 36 {
-		return false
-	}
-	for i, c := range text {
-		if dash := i == 8 || i == 13 || i == 18 || i == 23; dash != (c == '-') || !dash && !isDigit(c) && c-'a' > 5 {
-			return false
-		}
-	}
-	return true
-}
