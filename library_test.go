@@ -95,8 +95,11 @@ func TestWithKeepsEarlierOptionsAndRejectsCanBeRead(t *testing.T) {
 	if want := []string{`load read line 2 byte 8 "\xff" <nil>`, `load read line 4 byte 18 "{" <nil>`}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	for range client.Rejects(t.Context(), report.ID) {
-		break // after which the loop must not be called again
+	for _, err := range client.Rejects(t.Context(), report.ID) {
+		if err == nil {
+			break // after which the loop must not be called again
+		}
+		t.Error(err)
 	}
 	var missing error
 	for _, missing = range client.Rejects(t.Context(), report.ID+1) {

@@ -9,7 +9,7 @@ import (
 	"os"
 )
 
-// superuser is not called "windrow": Postgres would then create users' tables in the state schema of that name.
+// superuser is not called "windrow": psql would then create users' tables in the state schema of that name.
 const superuser = "postgres"
 
 // loadSettings go into a new postgresql.conf, where the user can change them.

@@ -158,8 +158,11 @@ func (l *loader) keepReading(ctx context.Context, env *flow.Env, tx pgx.Tx) erro
 // ignoredColumns words the ignored input columns that the table could have taken.
 func (l *loader) ignoredColumns(ctx context.Context, db querier) (string, error) {
 	const none = "for no column of the table"
+	if len(l.Ignore) == 0 {
+		return none, nil
+	}
 	name, err := resolve(ctx, db, l.Table)
-	if err != nil || !name.exists || len(l.Ignore) == 0 {
+	if err != nil || !name.exists {
 		return none, err
 	}
 	t, err := describe(ctx, db, name.sql)

@@ -53,8 +53,10 @@ func (p *prefetcher) Read(b []byte) (int, error) {
 // fill is not io.ReadFull, which would turn the end of the input into an error of its own.
 func (p *prefetcher) fill() (err error) {
 	block, filled := p.next[:cap(p.next)], 0
-	for n := 0; filled < len(block) && err == nil; filled += n {
+	for filled < len(block) && err == nil {
+		var n int
 		n, err = p.from.Read(block[filled:])
+		filled += n
 	}
 	p.next = block[:filled]
 	return err

@@ -18,8 +18,10 @@ func TestPrefetcherGivesEveryByteBeforeTheError(t *testing.T) {
 			p := &prefetcher{from: iotest.DataErrReader(io.MultiReader(bytes.NewReader(data[:size]), iotest.ErrReader(end)))}
 			var got bytes.Buffer
 			var err error
-			for buf, n := make([]byte, 4096), 0; err == nil; got.Write(buf[:n]) {
+			for buf := make([]byte, 4096); err == nil; {
+				var n int
 				n, err = p.Read(buf)
+				got.Write(buf[:n])
 			}
 			if !bytes.Equal(got.Bytes(), data[:size]) || !errors.Is(err, end) {
 				t.Errorf("%d bytes and then %v: got %d bytes, and %v", size, end, got.Len(), err)
