@@ -27,7 +27,7 @@ type loading struct {
 	flags           []string // of manager load
 	byFloor, byPsql recipe
 	loaders         bool // the other loaders can do it too
-	pgloader        bool // pgloader is the only one that can do it unaided, so it runs by default
+	rejects         bool // of the other loaders, only pgloader can
 }
 
 // ways returns the ways to Windrow that a race has, given the input's path and the arguments of manager load or export.
@@ -66,9 +66,10 @@ func (l loading) race(ctx context.Context, s *server, opts options, ours ways) (
 	}
 	contenders = append(contenders, floor(ctx, s, ref, l.byFloor), clientFloor(s, ref, l.byFloor), psqlLoader(s, sh.table, path, l.format, l.byPsql))
 	if l.loaders {
-		contenders = append(contenders, parallelCopy(s, sh.table, path), pgloader(s, sh.table, path).onRequest())
-	} else if l.pgloader {
-		contenders = append(contenders, pgloader(s, sh.table, path))
+		contenders = append(contenders, parallelCopy(s, sh.table, path))
+	}
+	if l.loaders || l.rejects {
+		contenders = append(contenders, pgloader(s, sh.table, path).onRequest()) // it takes minutes
 	}
 	for i, c := range contenders {
 		contenders[i] = c.after(prepare)

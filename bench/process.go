@@ -79,10 +79,12 @@ func (p *process) measure() (measurement, error) {
 
 func (p *process) terminate() error { return p.Process.Signal(syscall.SIGTERM) }
 
-// wait returns an error that includes what the process printed, unless it exits with status 0.
+// wait returns an error that includes the last that the process printed, unless it exits with status 0.
 func (p *process) wait() (peak, error) {
 	if err := p.Wait(); err != nil {
-		return peak{}, fmt.Errorf("%s: %w\n%s", p.name, err, bytes.TrimSpace(p.stderr.Bytes()))
+		const most = 2000
+		printed := bytes.TrimSpace(p.stderr.Bytes())
+		return peak{}, fmt.Errorf("%s: %w\n%s", p.name, err, printed[max(len(printed)-most, 0):])
 	}
 	resident := p.ProcessState.SysUsage().(*syscall.Rusage).Maxrss //nolint:errcheck,forcetypeassert // so on every Unix
 	if runtime.GOOS != "darwin" {

@@ -114,7 +114,7 @@ func withRejects(sh shape, about, amount, cast, good string) loading {
 	input := withAmount(sh, spoilt, amount, cast)
 	sh.where = "NOT " + spoilt
 	return loading{
-		shape: sh, input: input, format: csv, about: about, flags: []string{"--max-rejects", "1000000000"}, pgloader: true,
+		shape: sh, input: input, format: csv, about: about, flags: []string{"--max-rejects", "1000000000"}, rejects: true,
 		byPsql: recipe{
 			note:    ", to a temporary table, then sorted into two tables by a test that is written for this file",
 			staging: strings.Replace(sh.definition, "amount numeric(12,2)", "amount "+cast, 1),
