@@ -26,10 +26,16 @@ type Fields struct {
 	fresh   bool   // the row is the first of its page
 	longest []byte // of the values that Bytes returned
 	scratch []byte
+	members [][]byte // for each column, what stands before its value in JSON
 }
 
 func (f *Fields) describe(rows pgx.Rows) {
 	f.types, f.columns = rows.Conn().TypeMap(), rows.FieldDescriptions()
+	f.members = make([][]byte, len(f.columns))
+	for i, column := range f.columns {
+		name, _ := jsontext.AppendQuote(nil, column.Name) // it mends what it complains of
+		f.members[i] = append(name, ':')
+	}
 }
 
 // start moves to a row. Its first value is the reader's own copy of the key.
@@ -108,8 +114,7 @@ func (f *Fields) asJSON() []byte {
 		if i > 1 {
 			out = append(out, ',')
 		}
-		out, _ = jsontext.AppendQuote(out, f.columns[i].Name) // it mends what it complains of
-		if out = append(out, ':'); f.values[i] == nil {
+		if out = append(out, f.members[i]...); f.values[i] == nil {
 			out = append(out, "null"...)
 		} else {
 			out, _ = jsontext.AppendQuote(out, f.text(f.values[i], &f.columns[i]))
@@ -121,7 +126,10 @@ func (f *Fields) asJSON() []byte {
 }
 
 func (f *Fields) text(value []byte, column *pgconn.FieldDescription) []byte {
-	if known, ok := f.types.TypeForOID(column.DataTypeOID); ok && column.Format == pgx.BinaryFormatCode {
+	if column.Format == pgx.TextFormatCode {
+		return value
+	}
+	if known, ok := f.types.TypeForOID(column.DataTypeOID); ok {
 		if decoded, err := known.Codec.DecodeValue(f.types, known.OID, column.Format, value); err == nil {
 			if text, err := f.types.Encode(known.OID, pgx.TextFormatCode, decoded, nil); err == nil {
 				return text
