@@ -15,10 +15,10 @@ var chartTemplate string
 const (
 	chartTop   = 62
 	rowHeight  = 19
-	labelWidth = 500
-	peerWidth  = 220 // the length of a bar that is as slow as the best peer
+	labelWidth = 550
+	peerWidth  = 200 // the length of a bar that is as slow as the best peer
 	longestBar = 1.5 * peerWidth
-	textWidth  = 130
+	textWidth  = 150
 )
 
 // A chartRow is a heading, or a bar.
