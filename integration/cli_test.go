@@ -79,6 +79,13 @@ func TestHelp(t *testing.T) {
 	matches(t, s.Custom().Manager("help", "load").Exits(0).Stdout(), `(?m)^  custom load orders.csv`)
 }
 
+func TestHintsNameTheProgramAsItCanBeTyped(t *testing.T) {
+	t.Parallel()
+	s, program := rig.Bare(t), filepath.Join(rig.BinFolder(), "manager")
+	s.Shell("PATH=" + rig.BinFolder() + " " + program + " status").Exits(exitRefused).Says("hint:  manager list")
+	s.Shell("PATH=/nowhere " + program + " status").Exits(exitRefused).Says("hint:  " + program + " list")
+}
+
 func TestATildeThatTheShellLeft(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,9 +29,17 @@ func command(words ...string) string {
 	return commandLine(words)
 }
 
+// programName is the short name if that finds this program. It then also follows "docker compose run --rm".
+func programName() string {
+	if found, err := exec.LookPath(filepath.Base(os.Args[0])); err == nil && found == os.Args[0] {
+		return filepath.Base(found)
+	}
+	return os.Args[0]
+}
+
 // commandLine quotes this program's name and words, with passwords masked.
 func commandLine(words []string) string {
-	line := shellWord(os.Args[0])
+	line := shellWord(programName())
 	for i, word := range words {
 		word = flow.Redact(word)
 		address, joined := strings.CutPrefix(word, "--nats-url=")
