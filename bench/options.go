@@ -66,7 +66,7 @@ func (o *options) settle() (err error) {
 		}
 	}
 	if o.scaling && o.only == nil {
-		o.only = append(o.also, windrowName)
+		o.only = append([]string{windrowName}, o.also...)
 	}
 	for _, program := range []string{o.manager, o.worker} {
 		if _, err := exec.LookPath(program); err != nil {

@@ -204,4 +204,3 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 
 // quotesAll reports whether a row seems to quote every field, so that "" shows no more than a gap.
 func quotesAll(row []byte) bool { return len(row) > 0 && row[0] == '"' && row[len(row)-1] == '"' }
-
