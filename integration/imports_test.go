@@ -35,7 +35,7 @@ var mayImport = map[string]string{
 	"internal/source":  "internal/flow",
 	"pkg/repo":         "internal/flow",
 	"pkg/messaging":    "internal/flow",
-	"pkg/pg":           "internal/sqlscript internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pglock",
+	"pkg/pg":           "internal/sqlscript internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pglock internal/bytemap",
 	"pkg/file":         "pkg/job pkg/partition pkg/step internal/flow internal/bytemap",
 	"pkg/job":          "pkg/step internal/flow",
 	"pkg/partition":    "pkg/step internal/flow",

@@ -1,6 +1,7 @@
 // Package bytemap finds the few bytes of a text that a parser must look at. They
 // are marked in one pass with vector instructions, after which the next one is a
-// shift and a count away, with no branch for the processor to guess wrong.
+// shift and a count away, with no branch for the processor to guess wrong. Digits
+// are read eight at a time, for the same reason.
 package bytemap
 
 import (
@@ -36,9 +37,18 @@ func (m Map) Next(i int) int {
 	}
 }
 
+// Span is how many bytes From covers.
+const Span = 56
+
+// From returns a bit for each of the Span bytes from i on, the first lowest. i must
+// not be beyond the length of the text.
+func (m Map) From(i int) uint64 {
+	return binary.LittleEndian.Uint64(m[i>>3:]) >> (i & 7) & (1<<Span - 1)
+}
+
 // markPortable is mark in Go, eight bytes at a time.
 func markPortable(m, text []byte, a, b byte) (high bool) {
-	const ones, lows, tops = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x8080808080808080
+	const lows = 0x7f * ones
 	nonzero := func(x uint64) uint64 { return x&lows + lows | x } // in the top bit of each byte
 	var all uint64
 	for i := range len(text) / 8 {

@@ -2,6 +2,7 @@ package bytemap
 
 import (
 	"bytes"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -43,6 +44,27 @@ func TestNextFindsEveryMarkedByte(t *testing.T) {
 			}
 			if got := m.Next(i); got != want {
 				t.Fatalf("Next(%d) in %q = %d, want %d", i, text, got, want)
+			}
+			if got := m.From(i); min(bits.TrailingZeros64(got), Span) != min(want-i, Span) || got>>Span != 0 {
+				t.Fatalf("From(%d) in %q = %b, want the first at %d", i, text, got, want-i)
+			}
+		}
+	}
+}
+
+func TestDigitsAgreesWithALoop(t *testing.T) {
+	t.Parallel()
+	const digits = "98765432100123456789012"
+	for length := range len(digits) {
+		for c := range 256 {
+			for _, rest := range []string{"", "7", "\xff1234567"} {
+				text, want, count := digits[:length]+string([]byte{byte(c)})+rest, uint64(5), 0
+				for ; count < len(text) && text[count]-'0' <= 9; count++ {
+					want = 10*want + uint64(text[count]-'0')
+				}
+				if got, n := Digits(5, text); got != want || n != count {
+					t.Fatalf("Digits(5, %q) = %d, %d; want %d, %d", text, got, n, want, count)
+				}
 			}
 		}
 	}

@@ -55,23 +55,23 @@ type decoder struct {
 	homes   homes
 	mapped  []string // the columns of spec.Columns, in order
 	paths   []path   // the source of each
+	nested  bool     // some path leads into a value
 	whole   route    // of the record itself
 	byKey   map[string]*route
-	recent  []*route // of the last document's members, which the next tends to repeat
+	members []*route // of the last document's
 	source  *source  // whose header fields stands for
 	fields  []*route
 	cells   []cell
-	member  int
+	object  file.Object
 	err     error
-	visitor func([]byte, file.Value)
 }
 
 func newDecoder(spec *Spec, homes homes) *decoder {
 	d := &decoder{spec: spec, homes: homes, mapped: slices.Sorted(maps.Keys(spec.Columns)), byKey: map[string]*route{}}
-	d.visitor, d.whole.name = d.visit, "$"
+	d.whole.name = "$"
 	for _, column := range d.mapped {
 		p, _ := parsePath(spec.Columns[column]) // Check has passed
-		if d.paths = append(d.paths, p); p == nil {
+		if d.paths, d.nested = append(d.paths, p), d.nested || len(p) > 1; p == nil {
 			d.whole.picks = append(d.whole.picks, pick{slot: homes.mapped(column)})
 		}
 	}
@@ -132,22 +132,26 @@ func (d *decoder) bind(s *source, positions []string) {
 // decode fills the cells from a record, whose source has been bound.
 func (d *decoder) decode(r *record) error {
 	clear(d.cells)
-	d.member, d.err = 0, nil
+	d.err = nil
 	whole := r.data
 	if r.source.Format == file.FormatCSV {
 		for i, to := range d.fields {
-			if field := d.field(&r.row, i); len(field) > 0 || !to.homeless {
+			if field := d.field(r.row, i); len(field) > 0 || !to.homeless {
 				d.put(to, file.Value{Raw: field}, false)
 			}
 		}
 		if d.whole.picks != nil {
-			whole = d.asObject(&r.row)
+			whole = d.asObject(r.row)
 		}
-	} else if err := file.EachMember(r.data, d.visitor); err != nil {
-		// A record that is only wanted whole need not be an object.
-		if len(d.whole.picks) == 0 || len(d.whole.picks) < len(d.mapped) || !json.Valid(whole) || !utf8.Valid(whole) {
-			return step.Reject(err)
+	} else if same, err := d.object.Read(r.data); err == nil {
+		if !same {
+			d.members = d.appendRoutes(d.members[:0], &d.object)
 		}
+		for i, to := range d.members {
+			d.put(to, d.object.Value(i), true)
+		}
+	} else if len(d.whole.picks) == 0 || len(d.whole.picks) < len(d.mapped) || !json.Valid(whole) || !utf8.Valid(whole) {
+		return step.Reject(err) // a record that is only wanted whole need not be an object
 	}
 	if d.whole.picks != nil {
 		d.put(&d.whole, file.Value{Raw: whole}, true)
@@ -156,7 +160,7 @@ func (d *decoder) decode(r *record) error {
 }
 
 func (d *decoder) field(row *file.Row, i int) []byte {
-	field := row.Field(i)
+	field := row.Fields[i]
 	if d.spec.Spaces != "trim" || len(field) == 0 {
 		return field
 	}
@@ -170,22 +174,20 @@ func (d *decoder) field(row *file.Row, i int) []byte {
 	return trimmed
 }
 
-func (d *decoder) visit(name []byte, v file.Value) {
-	if d.member == len(d.recent) {
-		d.recent = append(d.recent, nil)
-	}
-	to := d.recent[d.member]
-	if to == nil || to.name != string(name) {
-		if to = d.byKey[string(name)]; to == nil {
+// appendRoutes appends one for each member of an object.
+func (d *decoder) appendRoutes(routes []*route, object *file.Object) []*route {
+	for i := range object.Len() {
+		name := object.Name(i)
+		to := d.byKey[string(name)]
+		if to == nil {
 			const most = 10_000 // keys may be data, and then have no end
 			if to = d.route(string(name), string(name)); len(d.byKey) < most {
 				d.byKey[to.name] = to
 			}
 		}
-		d.recent[d.member] = to
+		routes = append(routes, to)
 	}
-	d.member++
-	d.put(to, v, true)
+	return routes
 }
 
 func (d *decoder) put(to *route, v file.Value, isJSON bool) {

@@ -38,30 +38,30 @@ func (p part) Size() (size int64) {
 	return size
 }
 
-// record is a CSV row or a JSON document, and later the row that is made of it.
+// record is a CSV row or a JSON document. A reader has only one, which the next Read changes.
 type record struct {
-	row    file.Row // of a document, only the offset is set
-	data   []byte   // the document; once prepared, the packed values, or nil if row is fit as it is
+	row    *file.Row
+	data   []byte // the document
+	offset int64
 	source *source
-	shape  *shape
 }
 
 // position orders the records of all the inputs.
-func (r *record) position() int64 { return int64(r.source.File)<<43 | r.row.Offset }
+func (r *record) position() int64 { return int64(r.source.File)<<43 | r.offset }
 
-func (p part) reader() step.Reader[record, file.Position[file.Offset]] {
+func (p part) reader() step.Reader[*record, file.Position[file.Offset]] {
 	ranges, sources := make(file.Ranges, len(p.Sources)), map[file.Range]*source{}
 	for i := range p.Sources {
 		ranges[i], sources[p.Sources[i].Range] = p.Sources[i].Range, &p.Sources[i]
 	}
-	return file.Concat(ranges, func(r file.Range) step.Reader[record, file.Offset] { return sources[r].reader() })
+	return file.Concat(ranges, func(r file.Range) step.Reader[*record, file.Offset] { return sources[r].reader() })
 }
 
-func (s *source) reader() step.Reader[record, file.Offset] {
-	r := &sourceReader{source: s}
+func (s *source) reader() step.Reader[*record, file.Offset] {
+	r := &sourceReader{record: record{source: s}}
 	switch s.Format {
 	case file.FormatCSV:
-		r.rows = file.CSV(s.CSVRange)
+		r.rows = file.CSVInPlace(s.CSVRange)
 		r.Stream = r.rows
 	case file.FormatJSONArray:
 		r.lines = file.JSONArray(s.Input)
@@ -77,19 +77,21 @@ func (s *source) reader() step.Reader[record, file.Offset] {
 type sourceReader struct {
 	step.Stream[file.Offset]
 	step.Located
-	source *source
-	rows   step.Reader[file.Row, file.Offset]
+	record record
+	rows   step.Reader[*file.Row, file.Offset]
 	lines  step.Reader[file.Line, file.Offset]
 }
 
-func (r *sourceReader) Read(ctx context.Context) (next record, err error) {
-	if next.source = r.source; r.rows != nil {
-		next.row, err = r.rows.Read(ctx)
-		return next, err
+func (r *sourceReader) Read(ctx context.Context) (_ *record, err error) {
+	if r.rows != nil {
+		if r.record.row, err = r.rows.Read(ctx); err == nil {
+			r.record.offset = r.record.row.Offset
+		}
+		return &r.record, err
 	}
 	line, err := r.lines.Read(ctx)
-	next.data, next.row.Offset = line.Bytes, line.Offset
-	return next, err
+	r.record.data, r.record.offset = line.Bytes, line.Offset
+	return &r.record, err
 }
 
 // split cuts large inputs into several partitions, and lets small ones share one.

@@ -2,174 +2,115 @@ package load
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
-	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/pg"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
 // preparer makes rows of records. It runs while the chunk before is written.
 type preparer struct {
 	converter
-	table    *table
-	decoder  *decoder
-	keys     []int
-	shapes   map[string]*shape
-	constant *shape // the only one, if what a record lacks makes no difference
+	env       *step.Env
+	table     *table
+	decoder   *decoder
+	keys      []int
+	shapes    map[string]*shape
+	shortcuts shortcuts
 
-	// For the rows of the bound source, if its fields can go to the table as they are:
-	direct *shape
-	checks []check
-
-	mask    []byte
-	texts   [][]byte
-	scratch []byte
+	mask, position []byte
+	texts          [][]byte
+	scratch        []byte
 }
 
-// check is a field that may need converting.
-type check struct {
-	field  int
-	column *column
-	commas bool
+// row is a record that is ready for the server.
+type row struct {
+	pg.Encoded
+	shape    *shape
+	position int64
 }
 
 // shape is a set of columns that rows are written to together. Columns that a
 // record lacks are left out if they have a default, so that it applies.
 type shape struct {
-	slots  []int
-	names  []string
-	fields []int // the field for each column, if rows come straight from a CSV file
-
-	copier step.Writer[record, step.None] // belongs to the writer
+	slots   []int
+	encoder *pg.Encoder // for their columns, then those that staging adds
 }
 
-func (w *writer) prepare(ctx context.Context, r record) (record, error) {
+func (w *writer) prepare(ctx context.Context, r *record) (row, error) {
 	p := &w.preparer
 	if r.source != p.decoder.source {
-		p.bind(r.source, w.positions(p.table, r.source))
+		p.decoder.bind(r.source, w.positions(p.table, r.source))
+		p.shortcuts.forget()
 	}
-	if p.direct != nil && p.isPlainRow(&r.row) {
-		r.shape = p.direct
-		return r, nil
-	}
-	err := p.pack(ctx, &r)
-	return r, err
-}
-
-func (p *preparer) isPlainRow(row *file.Row) bool {
-	for i := range p.checks {
-		c := &p.checks[i]
-		if text := row.Field(c.field); text != nil && (c.column == nil || !p.isPlain(text, c.column, c.commas) || p.isNull(text)) {
-			return false
+	p.scratch = p.scratch[:0]
+	if s := p.shortcutFor(ctx, r); s != nil {
+		if encoded, ok := s.encode(ctx, r); ok {
+			return row{encoded, s.shape, r.position()}, nil
 		}
 	}
-	return true
+	return p.prepareAny(ctx, r)
 }
 
-func (p *preparer) bind(s *source, positions []string) {
-	p.decoder.bind(s, positions)
-	if p.direct, p.checks = nil, nil; s.Format != file.FormatCSV || p.keys != nil || p.Spaces == "trim" || p.decoder.whole.picks != nil {
-		return
-	}
-	direct := &shape{}
-	for i, r := range p.decoder.fields {
-		if r.homeless {
-			p.checks = append(p.checks, check{field: i})
-		}
-		for _, to := range r.picks {
-			if len(to.rest) > 0 {
-				return
-			}
-			c := &p.table.columns[to.slot]
-			direct.slots, direct.names, direct.fields = append(direct.slots, to.slot), append(direct.names, c.Name), append(direct.fields, i)
-			if c.kind != kindText || len(p.Nulls) > 0 {
-				p.checks = append(p.checks, check{i, c, s.Commas[r.name]})
-			}
-		}
-	}
-	// Files with the same header share a shape, and so a COPY.
-	key := fmt.Sprint(direct.slots, direct.fields)
-	if p.shapes[key] == nil {
-		p.shapes[key] = direct
-	}
-	p.direct = p.shapes[key]
-}
-
-// pack converts the values of a record, and stores them in chunk memory, each after its length.
-func (p *preparer) pack(ctx context.Context, r *record) error {
+// prepareAny takes every record, and says what is wrong with a bad one.
+func (p *preparer) prepareAny(ctx context.Context, r *record) (row, error) {
 	if err := p.decoder.decode(r); err != nil {
-		return err
+		return row{}, err
 	}
 	cells := p.decoder.cells
-	if r.shape = p.direct; r.shape == nil {
-		r.shape = p.shapeOf(cells)
+	s, err := p.shapeOf(ctx, cells)
+	if err != nil {
+		return row{}, err
 	}
-	if len(r.shape.slots) == 0 {
-		return step.Reject(errors.New("the record has no value for any column"))
-	}
-	p.texts, p.scratch = p.texts[:0], p.scratch[:0]
-	for _, slot := range r.shape.slots {
-		from, c := &cells[slot], &p.table.columns[slot]
-		var text []byte
-		var err error
-		if from.from != nil && (c.kind != kindJSON || !isSQLNull(r.data, from, c)) {
-			text, err = p.convert(ctx, &p.scratch, from, c, len(r.source.Commas) > 0 && r.source.Commas[from.from.name])
-		}
-		switch {
-		case err != nil || text != nil || p.keys == nil:
-		case slices.Contains(p.keys, slot):
-			err = errors.New("it is a key, and has no value")
-		case from.from != nil && c.NotNull && !p.table.mended:
-			err = errors.New("it cannot be NULL")
-		}
+	p.texts = p.texts[:0]
+	for _, slot := range s.slots {
+		text, err := p.text(ctx, r, slot, &cells[slot])
 		if err != nil {
-			return step.Reject(fmt.Errorf("column %q: %w", c.Name, err))
+			return row{}, step.Reject(fmt.Errorf("column %q: %w", p.table.columns[slot].Name, err))
 		}
 		p.texts = append(p.texts, text)
 	}
 	if p.keys != nil {
-		p.mask = p.mask[:0]
-		for i := range cells {
-			p.mask = append(p.mask, bit(cells[i].from != nil))
-		}
+		p.mask = appendPresence(p.mask[:0], cells)
 		p.texts = append(p.texts, p.mask)
 	}
-	size := 4 * len(p.texts)
-	for _, text := range p.texts {
-		size += len(text)
+	if p.table.stage.Positioned {
+		p.texts = append(p.texts, p.positionOf(r))
 	}
-	data := step.Buffer(ctx, size)
-	for _, text := range p.texts {
-		length := uint32(len(text))
-		if text == nil {
-			length = nullLength
-		}
-		data = append(binary.LittleEndian.AppendUint32(data, length), text...)
-	}
-	r.data = data
-	return nil
+	encoded, err := s.encoder.Encode(ctx, p.texts, nil)
+	return row{encoded, s, r.position()}, err
 }
 
-const nullLength = 1<<32 - 1
+// text returns what a record has for a column, or nil for NULL.
+func (p *preparer) text(ctx context.Context, r *record, slot int, from *cell) (text []byte, err error) {
+	c := &p.table.columns[slot]
+	if from.from != nil && (c.kind != kindJSON || !isSQLNull(r.data, from, c)) {
+		text, err = p.convert(ctx, &p.scratch, from, c, len(r.source.Commas) > 0 && r.source.Commas[from.from.name])
+	}
+	switch {
+	case err != nil || text != nil || p.keys == nil:
+	case slices.Contains(p.keys, slot):
+		err = errors.New("it is a key, and has no value")
+	case from.from != nil && c.NotNull && !p.table.mended:
+		err = errors.New("it cannot be NULL")
+	}
+	return text, err
+}
 
-// unpack fills texts with the values of a prepared record.
-func (r *record) unpack(texts [][]byte) {
-	if r.data == nil {
-		for i, field := range r.shape.fields {
-			texts[i] = r.row.Field(field)
-		}
-		return
+func (p *preparer) positionOf(r *record) []byte {
+	p.position = strconv.AppendInt(p.position[:0], r.position(), 10)
+	return p.position
+}
+
+// appendPresence appends the value of hasColumn.
+func appendPresence(dst []byte, cells []cell) []byte {
+	for i := range cells {
+		dst = append(dst, bit(cells[i].from != nil))
 	}
-	data := r.data
-	for i := range texts {
-		length := binary.LittleEndian.Uint32(data)
-		if texts[i], data = nil, data[4:]; length != nullLength {
-			texts[i], data = data[:length], data[length:]
-		}
-	}
+	return dst
 }
 
 func bit(set bool) byte {
@@ -179,29 +120,34 @@ func bit(set bool) byte {
 	return '0'
 }
 
-func (p *preparer) shapeOf(cells []cell) *shape {
-	if p.constant != nil {
-		return p.constant
-	}
+func (p *preparer) shapeOf(ctx context.Context, cells []cell) (_ *shape, err error) {
 	p.mask = p.mask[:0]
 	for i := range p.table.columns {
 		c := &p.table.columns[i]
 		p.mask = append(p.mask, bit(!c.Generated && (c.Default == "" || cells[i].from != nil || p.keys != nil)))
 	}
-	s := p.shapes[string(p.mask)]
-	if s == nil {
-		s = &shape{}
-		for i, c := range p.table.columns {
-			if p.mask[i] == '1' {
-				s.slots, s.names = append(s.slots, i), append(s.names, c.Name)
-			}
-		}
-		if p.keys != nil {
-			s.names = append(s.names, hasColumn)
-		}
-		if p.shapes[string(p.mask)] = s; p.keys != nil || !slices.ContainsFunc(p.table.columns, func(c column) bool { return c.Default != "" }) {
-			p.constant = s
+	if s := p.shapes[string(p.mask)]; s != nil {
+		return s, nil
+	}
+	s := &shape{}
+	var names []string
+	for i, c := range p.table.columns {
+		if p.mask[i] == '1' {
+			s.slots, names = append(s.slots, i), append(names, c.Name)
 		}
 	}
-	return s
+	if names == nil {
+		return nil, step.Reject(errors.New("the record has no value for any column"))
+	}
+	if p.keys != nil {
+		names = append(names, hasColumn)
+	}
+	if p.table.stage.Positioned {
+		names = append(names, atColumn)
+	}
+	if s.encoder, err = pg.NewEncoder(ctx, p.env, p.table.name, names); err != nil {
+		return nil, err
+	}
+	p.shapes[string(p.mask)] = s
+	return s, nil
 }

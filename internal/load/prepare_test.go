@@ -45,7 +45,7 @@ func TestNothingIsAllocatedPerRow(t *testing.T) { //nolint:paralleltest // it co
 		// The reader's memory is the chunk's, so the records must come through a step.
 		var before, after runtime.MemStats
 		seen := 0
-		count := func(ctx context.Context, r record) (record, error) {
+		count := func(ctx context.Context, r *record) (*record, error) {
 			if seen++; seen == 1000 {
 				runtime.ReadMemStats(&before)
 			} else if seen == rows {
@@ -57,9 +57,9 @@ func TestNothingIsAllocatedPerRow(t *testing.T) { //nolint:paralleltest // it co
 			return r, step.ErrFilter
 		}
 		s := step.Chunk("count", func(p part) step.Pipeline {
-			return step.Pipe(p.reader(), count, step.WriterFunc(func(context.Context, pgx.Tx, []record) error { return nil }))
+			return step.Pipe(p.reader(), count, step.WriterFunc(func(context.Context, pgx.Tx, []*record) error { return nil }))
 		})
-		if got := steptest.Run[record](t, s, part{Sources: sources}, steptest.Options{Env: env}); got.Err != nil || seen != rows {
+		if got := steptest.Run[*record](t, s, part{Sources: sources}, steptest.Options{Env: env}); got.Err != nil || seen != rows {
 			t.Fatalf("%s: %d rows, %v", name, seen, got.Err)
 		}
 		if n := after.Mallocs - before.Mallocs; n > rows/20 {

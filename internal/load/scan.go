@@ -60,7 +60,7 @@ type scanner struct {
 	converter converter
 	part      part
 	env       *step.Env
-	records   step.Reader[record, file.Position[file.Offset]]
+	records   step.Reader[*record, file.Position[file.Offset]]
 	decoder   *decoder
 	found     []finding
 	header    []string // of the CSV file that is being bound
@@ -149,10 +149,10 @@ func (s *scanner) Read(ctx context.Context) (step.None, error) {
 	if r.source != s.decoder.source {
 		s.bind(r.source)
 	}
-	if bad := s.decoder.decode(&r); bad == nil {
+	if bad := s.decoder.decode(r); bad == nil {
 		for slot := range s.decoder.cells {
 			if c := &s.decoder.cells[slot]; c.from != nil {
-				s.note(ctx, &s.found[slot], c, &r)
+				s.note(ctx, &s.found[slot], c, r)
 			}
 		}
 	}
@@ -195,7 +195,7 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 	}
 	seen := &f.Seen[kind]
 	if seen.Count++; seen.Count == 1 {
-		seen.File, seen.Offset, seen.Text = r.source.File, r.row.Offset, fmt.Sprintf("%.40s", text)
+		seen.File, seen.Offset, seen.Text = r.source.File, r.offset, fmt.Sprintf("%.40s", text)
 		if open != nil {
 			seen.Reason = open.Error()
 		}

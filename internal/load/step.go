@@ -28,7 +28,7 @@ func Step[P any](name string, spec Spec, inputs func(P) []file.Input) step.Step[
 		}
 		return inputs(params), nil
 	}}
-	options := step.Options{ChunkItems: 25_000, ChunkBytes: 4 << 20}
+	options := step.Options{ChunkItems: 60_000, ChunkBytes: 10 << 20}
 	if spec.DryRun {
 		options.MaxRejects = math.MaxInt
 	}

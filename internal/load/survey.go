@@ -138,8 +138,8 @@ func (s *source) sample(ctx context.Context, env *step.Env, share int, mapped ma
 		if err != nil && !step.IsReject(err) {
 			break
 		}
-		for i := range r.row.Len() {
-			field := r.row.Field(i)
+		for i := 0; r.row != nil && i < len(r.row.Fields); i++ {
+			field := r.row.Fields[i]
 			if i >= len(s.keys) {
 				meet(names[i])
 			}

@@ -110,7 +110,7 @@ func (v *converter) isPlain(text []byte, c *column, commas bool) bool {
 	}
 	switch c.kind {
 	case kindInteger, kindNumber:
-		return isPlainNumber(text, c, commas && v.mark == 0 || v.mark == ',')
+		return isPlainNumber(text, c, v.mayBeComma(commas))
 	case kindDate, kindTimestamp, kindTimestampTZ:
 		return isPlainMoment(text, c)
 	case kindBounded:
@@ -123,6 +123,9 @@ func (v *converter) isPlain(text []byte, c *column, commas bool) bool {
 		return true
 	}
 }
+
+// mayBeComma reports whether that may be the decimal mark, in a column that has shown commas or not.
+func (v *converter) mayBeComma(commas bool) bool { return commas && v.mark == 0 || v.mark == ',' }
 
 func (v *converter) isNull(text []byte) bool {
 	return text == nil || len(v.Nulls) > 0 && slices.ContainsFunc(v.Nulls, func(null string) bool { return null == string(text) })

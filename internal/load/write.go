@@ -16,10 +16,9 @@ import (
 type writer struct {
 	*loader
 	tableName string
-	env       *step.Env
 	preparer  preparer
 	stage     staging
-	group     []record
+	group     []pg.Encoded
 }
 
 func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
@@ -27,9 +26,10 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 	if err != nil {
 		return err
 	}
-	w.env, w.stage = env, t.stage
+	w.stage = t.stage
 	p := &w.preparer
-	p.converter, p.table, p.shapes, p.constant = newConverter(&w.Spec), t, map[string]*shape{}, nil
+	*p = preparer{converter: newConverter(&w.Spec), env: env, table: t, shapes: map[string]*shape{}}
+	p.shortcuts.byLayout = map[string]*shortcut{}
 	if len(t.columns) > 0 {
 		if err := w.fit(t, nil); err != nil {
 			return err
@@ -43,7 +43,7 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 	return nil
 }
 
-func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []record) error {
+func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []row) error {
 	if w.TimeZone != "" {
 		if _, err := tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true)`, w.TimeZone); err != nil {
 			return flow.FromDB(err)
@@ -56,42 +56,26 @@ func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []record) error {
 		}
 	}
 	for _, s := range shapes {
-		group := rows
-		if len(shapes) > 1 {
-			w.group = slices.DeleteFunc(append(w.group[:0], rows...), func(r record) bool { return r.shape != s })
-			group = w.group
+		w.group = w.group[:0]
+		for i := range rows {
+			if rows[i].shape == s {
+				w.group = append(w.group, rows[i].Encoded)
+			}
 		}
-		if err := w.copy(ctx, tx, s, group); err != nil {
+		if err := s.encoder.Write(ctx, tx, w.group); err != nil {
 			return err
 		}
 	}
 	return w.probe(ctx, tx, rows)
 }
 
-func (w *writer) copy(ctx context.Context, tx pgx.Tx, s *shape, rows []record) error {
-	if s.copier == nil {
-		texts, positioned := make([][]byte, len(s.names)), w.stage.Positioned
-		copier := pg.Copy(w.tableName, func(r record, row *pg.Row) {
-			r.unpack(texts)
-			if row.Texts(s.names, texts); positioned {
-				row.Int64(atColumn, r.position())
-			}
-		})
-		if err := copier.Open(ctx, w.env, step.None{}); err != nil {
-			return err
-		}
-		s.copier = copier
-	}
-	return s.copier.Write(ctx, tx, rows)
-}
-
 // probe rejects the first of rows that the table itself would refuse.
-func (w *writer) probe(ctx context.Context, tx pgx.Tx, rows []record) error {
+func (w *writer) probe(ctx context.Context, tx pgx.Tx, rows []row) error {
 	for _, p := range w.stage.Probes {
 		var at int64
 		var values string
 		// Planned each time, since the staging table grows from nothing.
-		err := tx.QueryRow(ctx, p.query(w.stage.location), pgx.QueryExecModeExec, rows[0].position(), rows[len(rows)-1].position()).Scan(&at, &values)
+		err := tx.QueryRow(ctx, p.query(w.stage.location), pgx.QueryExecModeExec, rows[0].position, rows[len(rows)-1].position).Scan(&at, &values)
 		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			continue
@@ -100,7 +84,7 @@ func (w *writer) probe(ctx context.Context, tx pgx.Tx, rows []record) error {
 		case err != nil:
 			return flow.FromDB(err)
 		}
-		return step.Suspect(slices.IndexFunc(rows, func(r record) bool { return r.position() == at }), step.Reject(errors.New(p.Reason+": "+values)))
+		return step.Suspect(slices.IndexFunc(rows, func(r row) bool { return r.position == at }), step.Reject(errors.New(p.Reason+": "+values)))
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +19,14 @@ type CSVRange struct {
 	Dialect Dialect `json:"dialect"`
 }
 
+// Row is one record of a CSV file.
+type Row struct {
+	// Fields has a value for each of the dialect's columns. An empty one is nil, which
+	// stands for NULL, unless it was quoted.
+	Fields [][]byte
+	Offset int64 // of its first byte in the unpacked, decoded input
+}
+
 // CSV reads the rows of r. Values arrive as they were written, spaces and quoted
 // line ends included; a quote inside an unquoted field is data.
 //
@@ -28,8 +37,41 @@ type CSVRange struct {
 // A row with the wrong number of fields, text after a closing quote or bytes that
 // are not UTF-8 is rejected. If a broken quote has taken in lines that look like
 // rows, the read fails instead, because they must not pass for a single reject.
-func CSV(r CSVRange) step.Reader[Row, Offset] {
+//
+// A Row is valid until its chunk commits.
+func CSV(r CSVRange) step.Reader[Row, Offset] { return &keptRows{csvReader: newCSVReader(r)} }
+
+// CSVInPlace is a faster [CSV] for a step that has no Concurrency, and whose processor
+// keeps nothing of a row: the next Read changes it.
+func CSVInPlace(r CSVRange) step.Reader[*Row, Offset] { return newCSVReader(r) }
+
+func newCSVReader(r CSVRange) *csvReader {
 	return &csvReader{span: r, windowReader: windowReader{size: textWindowSize}}
+}
+
+type keptRows struct {
+	*csvReader
+	room [][]byte // for the fields of the next rows
+}
+
+func (r *keptRows) Read(ctx context.Context) (Row, error) {
+	row, err := r.csvReader.Read(ctx)
+	if err != nil {
+		return Row{}, err
+	}
+	count := len(row.Fields)
+	if len(r.room) < count {
+		r.room = make([][]byte, max(count, 1024))
+	}
+	fields, memory := r.room[:count:count], step.Buffer(ctx, len(r.origin.Raw))
+	for i, value := range row.Fields {
+		if value != nil {
+			memory = append(memory, value...)
+			fields[i], memory = slices.Clip(memory), memory[len(memory):]
+		}
+	}
+	r.room = r.room[count:]
+	return Row{fields, row.Offset}, nil
 }
 
 type csvReader struct {
@@ -37,6 +79,7 @@ type csvReader struct {
 	span   CSVRange
 	env    *step.Env
 	parser csvParser
+	row    Row
 
 	lossy    bool  // the decoder writes U+FFFD for bytes that it does not know
 	textAt   int64 // the empty lines before this offset have text after them
@@ -49,27 +92,28 @@ func (r *csvReader) Open(ctx context.Context, env *step.Env, from Offset) error 
 		return errors.New("file.CSV needs a dialect from DetectDialect or SplitCSV")
 	}
 	r.env, r.parser = env, newCSVParser(d, len(d.Columns))
+	r.row.Fields = r.parser.fields
 	r.lossy, r.textAt, r.trailing = d.Encoding != "" && !strings.HasPrefix(d.Encoding, "utf-"), 0, false
 	return r.open(ctx, env, r.span.Input, d.Encoding, max(d.Start, r.span.Start, from.Byte), d.Delimiter)
 }
 
-func (r *csvReader) Read(ctx context.Context) (Row, error) {
+func (r *csvReader) Read(ctx context.Context) (*Row, error) {
 	p := &r.parser
 	for {
 		at := r.offset()
 		if r.span.End > 0 && at >= r.span.End || r.eof && r.pos == len(r.buf) {
-			return Row{}, step.ErrEnd
+			return nil, step.ErrEnd
 		}
 		r.origin.Position = at
 		end, next := p.parse(r.buf, r.marks, r.pos, r.eof)
 		if next < 0 && len(r.rest()) <= r.limit+len("\r\n") {
 			if err := r.more(ctx, r.limit); err != nil {
-				return Row{}, err
+				return nil, err
 			}
 			continue
 		}
 		if next < 0 || end-r.pos > r.limit || next-r.pos > r.limit+len("\r\n") {
-			return Row{}, r.passLongRecord(ctx)
+			return nil, r.passLongRecord(ctx)
 		}
 		text := r.buf[r.pos:end]
 		if p.fault != csvSound || p.count != len(r.span.Dialect.Columns) {
@@ -78,13 +122,13 @@ func (r *csvReader) Read(ctx context.Context) (Row, error) {
 				continue
 			}
 			r.origin.Raw = step.Keep(ctx, text)
-			return Row{}, r.malformed(text)
+			return nil, r.malformed(text)
 		}
 		if p.onlyDelimiters(text) {
 			size := next - r.pos
 			null, err := r.isNullRow(ctx)
 			if err != nil {
-				return Row{}, err
+				return nil, err
 			}
 			if text = r.rest()[:len(text)]; !null { // the window may have moved
 				r.pos += size
@@ -92,13 +136,11 @@ func (r *csvReader) Read(ctx context.Context) (Row, error) {
 			}
 			next = r.pos + size
 		}
-		r.pos = next
-		spans, data := p.row(step.Buffer(ctx, p.rowSize(text)), text)
-		r.origin.Raw = data[:len(text):len(text)]
+		r.pos, r.row.Offset, r.origin.Raw = next, at, step.Keep(ctx, text)
 		if !r.ascii && (!utf8.Valid(text) || r.lossy && bytes.Contains(text, []byte("\ufffd"))) {
-			return Row{}, r.badEncoding(Row{data: data, spans: spans})
+			return nil, r.badEncoding(&r.row)
 		}
-		return Row{Offset: at, data: data, spans: spans}, nil
+		return &r.row, nil
 	}
 }
 
@@ -145,7 +187,7 @@ func (r *csvReader) passLongRecord(ctx context.Context) error {
 			return err
 		}
 		if quoting != inQuotes {
-			return r.tooLong()
+			return errTooLong(r.limit)
 		}
 	}
 	return step.Hint(fmt.Errorf("%s: the row at %s %d has a quote that is not closed within the limit of %d bytes",
@@ -176,10 +218,10 @@ func (r *csvReader) malformed(text []byte) error {
 	return step.Reject(step.Hint(err, mendQuote))
 }
 
-func (r *csvReader) badEncoding(row Row) error {
+func (r *csvReader) badEncoding(row *Row) error {
 	column := 0
-	for ; column < row.Len()-1; column++ {
-		if value := row.Field(column); !utf8.Valid(value) || r.lossy && bytes.ContainsRune(value, utf8.RuneError) {
+	for ; column < len(row.Fields)-1; column++ {
+		if value := row.Fields[column]; !utf8.Valid(value) || r.lossy && bytes.ContainsRune(value, utf8.RuneError) {
 			break
 		}
 	}

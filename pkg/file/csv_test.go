@@ -79,7 +79,7 @@ func (o csvOutcome) String() string {
 func readCSVRanges(t testing.TB, env *step.Env, window int, ranges ...CSVRange) (outcomes []csvOutcome) {
 	t.Helper()
 	for _, span := range ranges {
-		r := &csvReader{span: span, windowReader: windowReader{size: window}}
+		r := &keptRows{csvReader: &csvReader{span: span, windowReader: windowReader{size: window}}}
 		if err := r.Open(t.Context(), env, Offset{}); err != nil {
 			t.Fatal(err)
 		}
@@ -95,9 +95,9 @@ func readCSVRanges(t testing.TB, env *step.Env, window int, ranges ...CSVRange) 
 					return append(outcomes, csvOutcome{At: o.At, Kind: "failure", Reason: o.Reason})
 				}
 			}
-			for i := range row.Len() {
-				if o.Values = append(o.Values, nil); row.Field(i) != nil {
-					o.Values[i] = new(string(row.Field(i)))
+			for i := range row.Fields {
+				if o.Values = append(o.Values, nil); row.Fields[i] != nil {
+					o.Values[i] = new(string(row.Fields[i]))
 				}
 			}
 			outcomes = append(outcomes, o)

@@ -109,11 +109,6 @@ func (r *windowReader) keepHead(ctx context.Context, text []byte) {
 	r.origin.Raw = step.Keep(ctx, text[:min(len(text), r.limit, 1024)])
 }
 
-func (r *windowReader) tooLong() error {
-	return step.Reject(step.Hint(fmt.Errorf("the record is longer than the limit of %d bytes", r.limit),
-		"raise --max-record-size if records really are that long"))
-}
-
 func (r *windowReader) Origin() *step.Origin { return &r.origin }
 func (r *windowReader) Close() error         { return r.content.Close() }
 

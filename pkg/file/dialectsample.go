@@ -38,7 +38,6 @@ func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
 	p := newCSVParser(d, maxCSVColumns)
 	var marks bytemap.Map
 	marks.Fill(head, d.Delimiter, '"')
-	var memory []byte
 	for start < len(head) && len(s.rows) < maxSampleRows {
 		end, next := p.parse(head, marks, start, whole)
 		if next < 0 {
@@ -49,13 +48,9 @@ func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
 			continue
 		}
 		if p.fault == csvSound && p.count <= maxCSVColumns {
-			memory = slices.Grow(memory[:0], p.rowSize(text))
-			var parsed Row
-			parsed.spans, parsed.data = p.row(memory, text)
-			values := make([][]byte, parsed.Len())
-			for i := range values {
-				values[i] = parsed.Field(i)
-				row.cells = append(row.cells, string(values[i]))
+			values := p.fields[:p.count]
+			for _, value := range values {
+				row.cells = append(row.cells, string(value))
 			}
 			row.plain = bytes.Equal(CSVEncoder{Delimiter: d.Delimiter}.AppendRow(nil, values), head[row.start:next])
 		}

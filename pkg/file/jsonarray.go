@@ -51,7 +51,7 @@ func (r *arrayReader) Read(ctx context.Context) (Line, error) {
 			text := r.buf[r.pos:end]
 			r.pos, r.after = end, r.base+int64(end)
 			if long {
-				return Line{}, r.tooLong()
+				return Line{}, errTooLong(r.limit)
 			}
 			r.origin.Raw = step.Keep(ctx, text)
 			return Line{Bytes: r.origin.Raw, Offset: start}, nil

@@ -1,9 +1,10 @@
 package file
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/windrow-batch/windrow/internal/bytemap"
@@ -11,34 +12,6 @@ import (
 
 // ErrCutShort is found in the error for JSON that is right as far as it goes.
 var ErrCutShort = errors.New("the JSON is cut short")
-
-// EachMember checks that doc is one valid JSON object in UTF-8, and calls visit
-// for each of its members, in order. It allocates nothing: name and value are
-// parts of doc. visit may have been called by the time that an error is found.
-func EachMember(doc []byte, visit func(name []byte, value Value)) error {
-	s := spareScanners.Get().(*scanner) //nolint:errcheck // the pool holds nothing else
-	defer func() { s.doc = nil; spareScanners.Put(s) }()
-	s.doc = doc
-	ascii := s.marks.Fill(doc, '"', '\\')
-	start := s.space(0)
-	end := s.value(start, 0, visit)
-	if end >= 0 {
-		if end = s.space(end); end < len(doc) {
-			end = s.fail(end, "the end of the record")
-		}
-	}
-	switch {
-	case end < 0:
-		return s.err
-	case !ascii && !utf8.Valid(doc):
-		return errors.New("the record is not valid UTF-8")
-	case doc[start] != '{':
-		return errors.New("the record is valid JSON, but not an object")
-	}
-	return nil
-}
-
-var spareScanners = sync.Pool{New: func() any { return new(scanner) }}
 
 const maxDepth = 10_000
 
@@ -78,7 +51,7 @@ func (s *scanner) space(i int) int {
 	}
 }
 
-func (s *scanner) value(i, depth int, visit func([]byte, Value)) int {
+func (s *scanner) value(i, depth int) int {
 	switch c := s.peek(i); {
 	case c == '"':
 		return s.text(i)
@@ -87,7 +60,7 @@ func (s *scanner) value(i, depth int, visit func([]byte, Value)) int {
 			return s.fail(i, "a value nested less than 10,000 deep")
 		}
 		if c == '{' {
-			return s.object(i, depth+1, visit)
+			return s.object(i, depth+1)
 		}
 		return s.array(i, depth+1)
 	case c == 'n':
@@ -102,46 +75,50 @@ func (s *scanner) value(i, depth int, visit func([]byte, Value)) int {
 	return s.fail(i, "a value")
 }
 
-func (s *scanner) object(i, depth int, visit func([]byte, Value)) int {
-	if i = s.space(i + 1); s.peek(i) == '}' {
-		return i + 1
+func (s *scanner) object(i, depth int) int {
+	for first := true; i >= 0; first = false {
+		var name quoted
+		if name, i = s.lead(i, first); name.end == 0 {
+			break
+		}
+		i = s.value(i, depth)
 	}
-	for {
-		if s.peek(i) != '"' {
-			return s.fail(i, "a name in quotes")
-		}
-		nameEnd := s.text(i)
-		escaped := s.escapes != noEscapes
-		if nameEnd < 0 {
-			return -1
-		}
-		colon := s.space(nameEnd)
-		if s.peek(colon) != ':' {
-			return s.fail(colon, "a colon")
-		}
-		start := s.space(colon + 1)
-		end := s.value(start, depth, nil)
-		if end < 0 {
-			return -1
-		}
-		if visit != nil {
-			name := s.doc[i+1 : nameEnd-1]
-			if escaped {
-				if plain, err := appendUnescaped(nil, name); err == nil {
-					name = plain
-				}
-			}
-			visit(name, Value{s.doc[start:end:end], s.escapes})
-		}
-		switch i = s.space(end); s.peek(i) {
-		case ',':
-			i = s.space(i + 1)
-		case '}':
-			return i + 1
-		default:
-			return s.fail(i, "a comma or a closing brace")
-		}
+	return i
+}
+
+// quoted is where the inside of a string lies.
+type quoted struct {
+	start, end int
+	escaped    bool
+}
+
+// lead passes from the opening brace of an object, or from the end of one of its
+// values, to the next value. If there is none, name is zero, and it passes the closing brace.
+func (s *scanner) lead(i int, first bool) (name quoted, next int) {
+	if first {
+		i++
 	}
+	switch i = s.space(i); {
+	case s.peek(i) == '}':
+		return quoted{}, i + 1
+	case first:
+	case s.peek(i) == ',':
+		i = s.space(i + 1)
+	default:
+		return quoted{}, s.fail(i, "a comma or a closing brace")
+	}
+	if s.peek(i) != '"' {
+		return quoted{}, s.fail(i, "a name in quotes")
+	}
+	end := s.text(i)
+	if end < 0 {
+		return quoted{}, -1
+	}
+	colon := s.space(end)
+	if s.peek(colon) != ':' {
+		return quoted{}, s.fail(colon, "a colon")
+	}
+	return quoted{i + 1, end - 1, s.escapes != noEscapes}, s.space(colon + 1)
 }
 
 func (s *scanner) array(i, depth int) int {
@@ -149,7 +126,7 @@ func (s *scanner) array(i, depth int) int {
 		return i + 1
 	}
 	for {
-		if i = s.value(i, depth, nil); i < 0 {
+		if i = s.value(i, depth); i < 0 {
 			return -1
 		}
 		switch i = s.space(i); s.peek(i) {
@@ -196,12 +173,14 @@ func (s *scanner) unicodeEscape(i int) int {
 }
 
 func (s *scanner) word(i int, want string) int {
-	for n := range len(want) {
-		if s.peek(i+n) != want[n] {
-			return s.fail(i+n, "the rest of "+want)
-		}
+	if end := i + len(want); end <= len(s.doc) && string(s.doc[end-4:end]) == want[len(want)-4:] {
+		return end // the first letter has been seen
 	}
-	return i + len(want)
+	n := 0
+	for s.peek(i+n) == want[n] {
+		n++
+	}
+	return s.fail(i+n, "the rest of "+want)
 }
 
 func (s *scanner) number(i int) int {
@@ -228,6 +207,11 @@ func (s *scanner) number(i int) int {
 func (s *scanner) digits(i int) int {
 	if !isDigit(s.peek(i)) {
 		return s.fail(i, "a digit")
+	}
+	for ; i+8 <= len(s.doc); i += 8 {
+		if other := bytemap.NotDigits(binary.LittleEndian.Uint64(s.doc[i:])); other != 0 {
+			return i + bits.TrailingZeros64(other)>>3
+		}
 	}
 	for isDigit(s.peek(i)) {
 		i++

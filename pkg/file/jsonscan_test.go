@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -83,6 +84,40 @@ func TestEachMemberAgreesWithTheStandardLibrary(t *testing.T) {
 	}
 	for _, depth := range []int{maxDepth - 1, maxDepth} {
 		compareMembers(t, []byte(`{"a":`+strings.Repeat("[", depth)+strings.Repeat("]", depth)+"}"))
+	}
+}
+
+func TestObjectIsNotMisledByTheRecordBefore(t *testing.T) {
+	t.Parallel()
+	describe := func(o *Object, doc []byte) (names, all string, same bool) {
+		same, err := o.Read(doc)
+		if err != nil {
+			return "", err.Error(), same
+		}
+		for i := range o.Len() {
+			names, all = names+fmt.Sprintf("%q", o.Name(i)), all+fmt.Sprintf("%q%s", o.Name(i), o.Value(i).Raw)
+		}
+		return names, all + string(o.Layout()), same
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	var used Object
+	var before string
+	sames := 0
+	for i := range 30_000 {
+		doc := []byte([]string{`{"a":1,"ab":"x","\u0061":[{}],"":null}`, `{"a": true, "b": -0.5 }`, `{"a":1}`, `{}`}[i/8%4])
+		if at := random.IntN(2 * len(doc)); at < len(doc) {
+			doc = slices.Replace(doc, at, at+random.IntN(2), []byte{`{}",:ab1 `[random.IntN(9)]}[:random.IntN(2)]...)
+		}
+		names, got, same := describe(&used, doc)
+		if _, want, _ := describe(new(Object), doc); got != want || same && names != before {
+			t.Fatalf("%s after one with the names %s: %s (same: %v), want %s", doc, before, got, same, want)
+		}
+		if before = names; same {
+			sames++
+		}
+	}
+	if sames < 5000 {
+		t.Errorf("only %d records were like the one before", sames)
 	}
 }
 

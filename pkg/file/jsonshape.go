@@ -134,12 +134,12 @@ func (s *jsonShape) strayNull(value []byte) (path string, found bool) {
 			}
 		})
 	case value[0] == '[' && s.rest != nil:
-		scan := spareScanners.Get().(*scanner) //nolint:errcheck // the pool holds nothing else
-		defer func() { scan.doc = nil; spareScanners.Put(scan) }()
+		scan := borrowObject()
+		defer scan.giveBack()
 		scan.doc = value
 		scan.marks.Fill(value, '"', '\\')
 		for n, start := 0, scan.space(1); start < len(value)-1; n++ {
-			end := scan.value(start, 0, nil)
+			end := scan.value(start, 0)
 			if end < 0 {
 				break
 			}

@@ -108,7 +108,7 @@ func (r *lineReader) Read(ctx context.Context) (Line, error) {
 		}
 		text, ended := bytes.CutSuffix(text, []byte{'\n'})
 		text = bytes.TrimSuffix(text, []byte{'\r'})
-		if len(bytes.TrimLeft(text, " \t\r")) == 0 {
+		if len(text) == 0 || text[0] <= ' ' && len(bytes.TrimLeft(text, " \t\r")) == 0 {
 			continue
 		}
 		if len(text) > r.limit {
@@ -192,7 +192,11 @@ func (r *lineReader) closeScout() {
 // tooLong rejects a record, keeping only enough of it to recognise it by.
 func (r *lineReader) tooLong(ctx context.Context, head []byte) error {
 	r.origin.Raw = step.Keep(ctx, head[:min(len(head), 1024)])
-	return step.Reject(step.Hint(fmt.Errorf("the record is longer than the limit of %d bytes", r.limit),
+	return errTooLong(r.limit)
+}
+
+func errTooLong(limit int) error {
+	return step.Reject(step.Hint(fmt.Errorf("the record is longer than the limit of %d bytes", limit),
 		"raise --max-record-size if records really are that long"))
 }
 

@@ -154,8 +154,6 @@ func TestMistakesFailTheStep(t *testing.T) {
 		wantError(t, write(t, env, pairs(table), "1,2").Err, want)
 	}
 	wantError(t, write(t, env, pg.Copy("short", func(name string, row *pg.Row) { row.Null(name) }), "id", "other").Err, "same columns")
-	many := pg.Copy("short", func(name string, row *pg.Row) { row.Texts([]string{name}, [][]byte{nil}) })
-	wantError(t, write(t, env, many, "id", "other").Err, "same columns")
 }
 
 func TestWideRows(t *testing.T) {
@@ -166,8 +164,7 @@ func TestWideRows(t *testing.T) {
 	}
 	values[1] = nil
 	env := database(t, "CREATE TABLE t ("+strings.Join(names, " int, ")+" int)")
-	w := pg.Copy("t", func(values [][]byte, row *pg.Row) { row.Texts(names, values) })
-	wantRejects(t, write(t, env, w, values, values[1:], append([][]byte{[]byte("+5")}, values[1:]...)), "199 values for 200 columns", 2)
+	wantRejects(t, encode(t, env, names, nil, values, values[1:], append([][]byte{[]byte("+5")}, values[1:]...)), "199 values for 200 columns", 2)
 	wantRows(t, env.DB, `SELECT concat(c0, '/', c1, '/', c199) FROM t ORDER BY c0`, "0//199", "5//199")
 }
 

@@ -1,13 +1,7 @@
 package pg
 
 import (
-	"context"
 	"encoding/binary"
-	"net"
-	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -16,72 +10,92 @@ import (
 // CopyData messages and a CopyDone. pgx's CopyFrom would copy all of it once more,
 // and wait for the server between one COPY and the next.
 type wire struct {
-	buf   []byte
-	frame int    // where the open CopyData message begins
-	sql   []byte // a statement for each COPY
+	buf     []byte
+	splices []splice // rows that belong between the bytes of buf
+	spliced int      // their size
+	sql     []byte   // a statement for each COPY
+	starts  []int    // the index of each one's first row
+
+	statement string // of a COPY in the text format
+	most      int    // rows in a COPY, unless they are short
+
+	// Of the open COPY:
+	isText bool
+	opened place
+	frame  place // of its last CopyData message
 }
 
-// frameBytes is about how long a message grows; the server holds one at a time.
-const frameBytes = 60 << 10
+// splice is a run of rows that stay where they are until they are sent.
+type splice struct {
+	at   int // in buf
+	rows []Encoded
+}
+
+// place is where something begins in buf, and in all that is sent.
+type place struct{ index, offset int }
+
+func (w *wire) here() place { return place{len(w.buf), len(w.buf) + w.spliced} }
+
+func (w *wire) bytesSince(p place) int { return len(w.buf) + w.spliced - p.offset }
+
+const (
+	// frameBytes is about how long a message grows; the server holds one at a time.
+	frameBytes = 60 << 10
+	// leastCopyBytes keeps short rows together, for which a further COPY only costs time.
+	leastCopyBytes = 64 << 10
+)
+
+func (w *wire) reset() {
+	w.buf, w.splices, w.spliced, w.sql, w.starts = w.buf[:0], w.splices[:0], 0, w.sql[:0], w.starts[:0]
+}
+
+// beginRow leaves buf ready for row i, in either format. It may be called again for a
+// row whose bytes have been taken back.
+func (w *wire) beginRow(i int, asText bool) {
+	switch last := len(w.starts) - 1; {
+	case last < 0:
+	case w.starts[last] == i:
+		w.buf, w.starts = w.buf[:w.opened.index], w.starts[:last]
+	case asText != w.isText || i-w.starts[last] >= w.most && w.bytesSince(w.opened) >= leastCopyBytes:
+		w.endCopy()
+	case w.bytesSince(w.frame) >= frameBytes:
+		w.closeFrame()
+		w.openFrame()
+		return
+	default:
+		return
+	}
+	w.starts, w.opened, w.isText = append(w.starts, i), w.here(), asText
+	if w.openFrame(); !asText {
+		w.buf = append(w.buf, "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00"+"\x00\x00\x00\x00"...)
+	}
+}
+
+// spliceAll puts rows on the wire without copying them yet.
+func (w *wire) spliceAll(rows []Encoded) {
+	for i := range rows {
+		if w.beginRow(i, rows[i].isText); i == 0 || w.splices[len(w.splices)-1].at != len(w.buf) {
+			w.splices = append(w.splices, splice{len(w.buf), rows[i:i]})
+		}
+		last := &w.splices[len(w.splices)-1]
+		last.rows, w.spliced = last.rows[:len(last.rows)+1], w.spliced+int(rows[i].size)
+	}
+}
 
 func (w *wire) openFrame() {
-	w.frame = len(w.buf)
+	w.frame = w.here()
 	w.buf = append(w.buf, 'd', 0, 0, 0, 0)
 }
 
 func (w *wire) closeFrame() {
-	binary.BigEndian.PutUint32(w.buf[w.frame+1:], uint32(len(w.buf)-w.frame-1))
+	binary.BigEndian.PutUint32(w.buf[w.frame.index+1:], uint32(w.bytesSince(w.frame)-1))
 }
 
-// endRow starts a new message if the open one is long enough.
-func (w *wire) endRow() {
-	if len(w.buf)-w.frame >= frameBytes {
-		w.closeFrame()
-		w.openFrame()
+func (w *wire) endCopy() {
+	w.sql = append(append(w.sql, flow.ReadyCopy...), w.statement...)
+	if !w.isText {
+		w.buf, w.sql = append(w.buf, 0xff, 0xff), append(w.sql, " (FORMAT binary)"...)
 	}
-}
-
-func (w *wire) endCopy(statement string) {
 	w.closeFrame()
-	w.buf = append(w.buf, 'c', 0, 0, 0, 4)
-	w.sql = append(append(w.sql, flow.ReadyCopy...), statement...)
-}
-
-// send runs the statements of w. It returns how many rows were taken and how many
-// of the statements succeeded.
-func (w *wire) send(ctx context.Context, conn *pgconn.PgConn) (rows int64, copies int, err error) {
-	query, err := (&pgproto3.Query{String: view(w.sql)}).Encode(nil)
-	if err != nil {
-		return 0, 0, err
-	}
-	// The server may send notices for every row, so we must read while we write.
-	// After an error it passes over the rest of the data.
-	socket, written := conn.Conn(), make(chan error, 1)
-	go func() {
-		_, err := (&net.Buffers{query, w.buf}).WriteTo(socket)
-		written <- err
-	}()
-	for {
-		message, lost := conn.ReceiveMessage(ctx)
-		if lost != nil {
-			_ = socket.SetDeadline(time.Now())
-			_ = <-written //nolint:staticcheck // lost says why
-			_ = conn.Close(ctx)
-			return rows, copies, lost
-		}
-		switch message := message.(type) {
-		case *pgproto3.CommandComplete:
-			rows += pgconn.NewCommandTag(string(message.CommandTag)).RowsAffected()
-			copies++
-		case *pgproto3.ErrorResponse:
-			err = pgconn.ErrorResponseToPgError(message)
-		case *pgproto3.ReadyForQuery:
-			defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-			if lost := <-written; lost != nil {
-				_ = conn.Close(ctx)
-				return rows, copies, lost
-			}
-			return rows, copies, err
-		}
-	}
+	w.buf, w.sql = append(w.buf, 'c', 0, 0, 0, 4), append(w.sql, ';')
 }

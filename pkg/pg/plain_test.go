@@ -48,7 +48,7 @@ func randomDate(r *rand.Rand) string {
 func randomTimestamp(r *rand.Rand) string {
 	hours, minutes := fmt.Sprintf("%s%02d", pick(r, "+", "-"), r.IntN(17)), fmt.Sprintf("%02d", r.IntN(62))
 	return fmt.Sprintf("%s%s%02d:%02d:%02d%s%s", randomDate(r), pick(r, " ", "T"), r.IntN(25), r.IntN(61), r.IntN(61),
-		pick(r, "", "."+randomDigits(r, 8)), pick(r, "", "Z", hours, hours+minutes, hours+":"+minutes))
+		pick(r, "", "."+randomDigits(r, 8)), pick(r, "", "Z", "+00:00", hours, hours+minutes, hours+":"+minutes))
 }
 
 var plainTypes = []struct {
@@ -62,13 +62,13 @@ var plainTypes = []struct {
 	{"int4", pgtype.Int4OID, randomInteger, []string{"-2147483648", "2147483647"}, []string{"2147483648", "-2147483649"}},
 	{"int8", pgtype.Int8OID, randomInteger, []string{"9223372036854775807"}, []string{"9223372036854775808", "18446744073709551617"}},
 	{"float4", pgtype.Float4OID, randomFloat, []string{"0", "-0.0", "0.1", "7.038531e-26", "3.4028235e38"}, []string{"1e39", "1e-46", "NaN"}},
-	{"float8", pgtype.Float8OID, randomFloat, []string{"-0", ".5", "5.", "9007199254740993", "1e+308"}, []string{"1e309", "1e-400", ".", "1e", "1e+-1", "0x1p2", "1_0"}},
+	{"float8", pgtype.Float8OID, randomFloat, []string{"-0", ".5", "9007199254740993", "1e+308"}, []string{"5.", "1e309", "1e-400", ".", "1e", "1e+-1", "0x1p2", "1_0"}},
 	{"numeric", pgtype.NumericOID, randomDecimal, []string{"0", "-0.00", "10000", "0.00000001", "1.10", strings.Repeat("9", 1000)}, []string{"NaN", "1e3", "1,5", "-."}},
 	{"bool", pgtype.BoolOID, func(r *rand.Rand) string {
 		return pick(r, strings.Fields("t true T True TRUE 1 y Y yes Yes YES f false F False FALSE 0 n N no No NO")...)
 	}, []string{"t", "0"}, []string{"", "2", "o"}},
 	{"date", pgtype.DateOID, randomDate, []string{"0001-01-01", "2000-02-29", "9999-12-31", "1582-10-10"}, []string{"0000-01-01", "1900-02-29", "03/04/2024", "today"}},
-	{"timestamp", pgtype.TimestampOID, randomTimestamp, []string{"2024-03-04", "1999-12-31T23:59:59.999999"}, []string{"2024-03-04 24:00:00", "2024-03-04 01:02:03.1234567"}},
+	{"timestamp", pgtype.TimestampOID, randomTimestamp, []string{"2024-03-04", "1999-12-31T23:59:59.999999"}, []string{"2024-03-04 01:02:03+01", "2024-03-04 24:00:00", "2024-03-04 01:02:03.1234567"}},
 	{"timestamptz", pgtype.TimestamptzOID, randomTimestamp, []string{"0001-01-01 00:00:00+15:59", "2024-03-04T01:02:03Z"}, []string{"2024-03-04", "2024-03-04 01:02:03", "2024-03-04 01:02:03 EST"}},
 	{"uuid", pgtype.UUIDOID, func(r *rand.Rand) string {
 		return fmt.Sprintf("%08x-%04X-%04x-%04x-%012x", r.Uint32(), r.IntN(1<<16), r.IntN(1<<16), r.IntN(1<<16), r.Uint64()>>16)
@@ -91,7 +91,7 @@ func oddServer(t testing.TB) *pgconn.PgConn {
 // agree reports whether text is plain, and fails t if the server then reads it otherwise.
 func agree(t *testing.T, conn *pgconn.PgConn, oid uint32, text string) bool {
 	t.Helper()
-	field, ok := appendPlain(nil, oid, text)
+	field, ok := appendPlain(nil, oid, text, noLimit)
 	if !ok {
 		return false
 	}
@@ -123,7 +123,7 @@ func TestPlainTextMeansWhatTheServerReads(t *testing.T) {
 				}
 			}
 			r, plain := rand.New(rand.NewPCG(1, uint64(typ.oid))), 0
-			for range 3000 {
+			for range 4000 {
 				text := typ.random(r)
 				if at := r.IntN(4*len(text) + 1); at < len(text) {
 					text = text[:at] + pick(r, strings.Split("|0|9|-|+|.|:| |e|T|Z|_|x|/", "|")...) + text[at+r.IntN(2):]
@@ -152,20 +152,33 @@ func FuzzPlainText(f *testing.F) {
 }
 
 func testWriter[T any](fill func(T, *Row), columns ...column) *copyWriter[T] {
-	return &copyWriter[T]{fill: fill, row: Row{columns: columns}, binarySQL: "binary;", textSQL: "text;"}
+	return &copyWriter[T]{fill: fill, copier: copier{row: Row{columns: columns, wire: wire{statement: "copy", most: 1000}}}}
 }
+
+// statements encodes items, and returns the SQL that would be sent.
+func (w *copyWriter[T]) statements(items []T) ([]byte, error) {
+	w.row.reset()
+	err := w.encode(items)
+	w.row.endCopy()
+	return w.row.sql, err
+}
+
+const (
+	binaryCopy = flow.ReadyCopy + "copy (FORMAT binary);"
+	textCopy   = flow.ReadyCopy + "copy;"
+)
 
 func TestTypedValuesStayBinaryWithoutAllocating(t *testing.T) {
 	var columns []column
-	var names []string
-	var values [][]byte
 	for _, typ := range plainTypes {
-		columns, names, values = append(columns, column{typ.name, typ.oid}), append(names, typ.name), append(values, []byte(typ.plain[0]))
+		columns = append(columns, column{typ.name, typ.oid})
 	}
 	columns = append(columns, column{"a", pgtype.DateOID}, column{"b", pgtype.TimestampOID},
 		column{"c", pgtype.NumericOID}, column{"d", pgtype.Float4OID}, column{"e", pgtype.Float8OID})
 	w := testWriter(func(n int64, row *Row) {
-		row.Texts(names, values)
+		for _, typ := range plainTypes {
+			row.Text(typ.name, typ.plain[0])
+		}
 		row.Time("a", time.Unix(n, 0))
 		row.Time("b", time.Unix(n, 0))
 		row.Int64("c", n)
@@ -174,7 +187,7 @@ func TestTypedValuesStayBinaryWithoutAllocating(t *testing.T) {
 	}, columns...)
 	items := []int64{-5, 0, 1 << 33}
 	var err error
-	if allocations := testing.AllocsPerRun(10, func() { err = w.encode(items) }); allocations != 0 || err != nil || string(w.row.sql) != flow.ReadyCopy+"binary;" {
+	if allocations := testing.AllocsPerRun(10, func() { _, err = w.statements(items) }); allocations != 0 || err != nil || string(w.row.sql) != binaryCopy {
 		t.Errorf("%v allocations, statements %q, error %v", allocations, w.row.sql, err)
 	}
 }
@@ -188,13 +201,31 @@ func TestOnlyTheRestOfOneWriteFallsBackToText(t *testing.T) {
 		sql    string
 		filled int
 	}{
-		{[]string{"1", "2", " 3", "4"}, "binary;text;", 5},
-		{[]string{"1", "2"}, "binary;", 2},
-		{[]string{" 1", " 2", " 3"}, "text;", 4},
+		{[]string{"1", "2", " 3", "4"}, binaryCopy + textCopy, 5},
+		{[]string{"1", "2"}, binaryCopy, 2},
+		{[]string{" 1", " 2", " 3"}, textCopy, 4},
 	} {
 		filled = 0
-		if err := w.encode(write.items); err != nil || strings.ReplaceAll(string(w.row.sql), flow.ReadyCopy, "") != write.sql || filled != write.filled {
+		if sql, err := w.statements(write.items); err != nil || string(sql) != write.sql || filled != write.filled {
 			t.Errorf("%q: statements %q after %d fills, error %v", write.items, w.row.sql, filled, err)
+		}
+	}
+}
+
+func TestLimitsAreKept(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		oid   uint32
+		text  string
+		least int
+	}{
+		{pgtype.NumericOID, "1200", 0}, {pgtype.NumericOID, "-1.250", 3}, {pgtype.Float8OID, "1.5e3", 1}, {pgtype.Float4OID, ".25", 2},
+		{pgtype.VarcharOID, "é ", 3}, {pgtype.BPCharOID, "a", 1},
+		{pgtype.TimestampOID, "2024-03-04 01:02:03.45", 2}, {pgtype.TimestamptzOID, "2024-03-04 01:02:03.4Z", 1},
+	} {
+		_, within := appendPlain(nil, c.oid, c.text, c.least)
+		if _, beyond := appendPlain(nil, c.oid, c.text, c.least-1); !within || beyond {
+			t.Errorf("%q is taken with a limit of %d: %v; with one less: %v", c.text, c.least, within, beyond)
 		}
 	}
 }
@@ -222,7 +253,7 @@ func TestLongFloatsAreRoundedAsStrconvDoes(t *testing.T) {
 	}
 	for _, text := range texts {
 		want, _ := strconv.ParseFloat(text, 64)
-		if got, ok := plainFloat(text, 64); !ok || got != want {
+		if got, ok := plainFloat(text, 64, noLimit); !ok || got != want {
 			t.Fatalf("%s is read as %v, want %v", text, got, want)
 		}
 	}

@@ -1,5 +1,7 @@
 package pg
 
+import "github.com/windrow-batch/windrow/internal/bytemap"
+
 const (
 	postgresEpoch = 946_684_800 // 2000-01-01, in Unix seconds
 	secondsPerDay = 86_400
@@ -14,62 +16,67 @@ func pair(text string, at int) int64 {
 	return int64(tens)*10 + int64(ones)
 }
 
-var daysBefore = [...]int64{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
+// threePairs reads the eight bytes that text begins with as two digits, a separator, two
+// digits, a separator and two digits.
+func threePairs(text string, separator uint64) (a, b, c uint64, ok bool) {
+	const digits, separators = 0xffff00ffff00ffff, 0x0000010000010000
+	word := bytemap.Word(text) ^ (0x3030303030303030&digits | separator*separators)
+	pairs := word*10 + word>>8
+	return pairs & 0xff, pairs >> 24 & 0xff, pairs >> 48 & 0xff, bytemap.OverNine(word)|word&^digits == 0
+}
+
+// months holds each one's most days, and the days from the first of March before it.
+var months = [...]struct{ days, fromMarch uint16 }{
+	1: {31, 306}, {29, 337}, {31, 0}, {30, 31}, {31, 61}, {30, 92}, {31, 122}, {31, 153}, {30, 184}, {31, 214}, {30, 245}, {31, 275},
+}
 
 // plainDate reads YYYY-MM-DD as days since 2000.
 func plainDate(text string) (days int64, ok bool) {
-	if len(text) != 10 || text[4] != '-' || text[7] != '-' {
+	if len(text) != 10 {
 		return 0, false
 	}
-	year, month, day := pair(text, 0)*100+pair(text, 2), pair(text, 5), pair(text, 8)
-	if year < 1 || year > 9999 || month < 1 || month > 12 || day < 1 {
+	year, month, day, ok := threePairs(text[2:], '-')
+	year += 100 * uint64(pair(text, 0))
+	if !ok || year-1 >= 9999 || month > 12 || day-1 >= uint64(months[month].days) {
 		return 0, false
 	}
-	start, end := daysBefore[month-1], daysBefore[month]
-	if year%4 == 0 && (year%100 != 0 || year%400 == 0) {
-		if month > 2 {
-			start++
-		}
-		if month >= 2 {
-			end++
-		}
+	if month<<8|day == 2<<8|29 && (year%4 != 0 || year%100 == 0 && year%400 != 0) {
+		return 0, false
 	}
-	const daysBefore2000 = 730_119
-	past := year - 1
-	return past*365 + past/4 - past/100 + past/400 + start + day - 1 - daysBefore2000, start+day <= end
+	// In years that begin in March, a leap day comes last and moves no other.
+	year -= (month - 3) >> 63
+	const daysTo2000 = 730_426
+	return int64(year*365+year/4-year/100+year/400+uint64(months[month].fromMarch)+day) - daysTo2000, true
 }
 
 // plainTimestamp reads a date and HH:MM:SS[.ffffff][offset] as microseconds since
-// 2000. A zoned one needs its offset; of the others the server ignores it.
-func plainTimestamp(text string, zoned bool) (micros int64, ok bool) {
+// 2000. A zoned one needs its offset, and the others must have none that shifts them.
+func plainTimestamp(text string, zoned bool, limit int) (micros int64, ok bool) {
 	days, ok := plainDate(text[:min(len(text), 10)])
 	if !ok || len(text) == 10 {
 		return days * secondsPerDay * 1e6, ok && !zoned
 	}
-	if len(text) < 19 || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' {
+	if len(text) < 19 || text[10] != ' ' && text[10] != 'T' {
 		return 0, false
 	}
-	hour, minute, second := pair(text, 11), pair(text, 14), pair(text, 17)
-	if hour > 23 || minute > 59 || second > 59 {
+	hour, minute, second, ok := threePairs(text[11:], ':')
+	if !ok || hour > 23 || minute > 59 || second > 59 {
 		return 0, false
 	}
-	micros = (days*secondsPerDay + hour*3600 + minute*60 + second) * 1e6
+	micros = (days*secondsPerDay + int64(hour*3600+minute*60+second)) * 1e6
 	if text = text[19:]; text != "" && text[0] == '.' {
-		fraction, count := digits(0, text[1:])
-		if count == 0 || count > 6 {
+		fraction, count := bytemap.Digits(0, text[1:])
+		if count == 0 || count > min(limit, 6) {
 			return 0, false
 		}
-		micros += int64(fraction) * [...]int64{1: 1e5, 1e4, 1e3, 100, 10, 1}[count]
+		micros += int64(fraction * bytemap.PowersOfTen[6-count])
 		text = text[1+count:]
 	}
 	if text == "" {
 		return micros, !zoned
 	}
 	offset, ok := plainOffset(text)
-	if zoned {
-		micros -= offset * 1e6
-	}
-	return micros, ok
+	return micros - offset*1e6, ok && (zoned || offset == 0)
 }
 
 // plainOffset reads Z, ±HH, ±HHMM or ±HH:MM as seconds.

@@ -64,7 +64,7 @@ func (r *Row) put(oid uint32, text string) {
 	var ok bool
 	if r.asText {
 		r.buf = appendEscaped(r.buf, text)
-	} else if r.buf, ok = appendPlain(r.buf, oid, text); !ok {
+	} else if r.buf, ok = appendPlain(r.buf, oid, text, noLimit); !ok {
 		r.mismatch = true
 	}
 }
@@ -123,37 +123,6 @@ func (r *Row) TextOrNull(column string, v []byte) {
 		r.Null(column)
 	} else {
 		r.Text(column, view(v))
-	}
-}
-
-// Texts is TextOrNull for many columns at once, and cheaper for wide rows.
-func (r *Row) Texts(columns []string, values [][]byte) {
-	switch {
-	case r.naming:
-		for _, name := range columns {
-			r.unexpected(name)
-		}
-	case len(values) != len(columns):
-		r.err = step.Reject(fmt.Errorf("%d values for %d columns", len(values), len(columns)))
-	case r.asText || r.next+len(values) > len(r.columns):
-		for i, v := range values {
-			r.TextOrNull(columns[i], v)
-		}
-	default:
-		buf, known := r.buf, r.columns[r.next:]
-		for i, v := range values {
-			var ok bool
-			if columns[i] != known[i].name {
-				r.next += i
-				r.unexpected(columns[i])
-				return
-			} else if v == nil {
-				buf = appendLength(buf, -1)
-			} else if buf, ok = appendPlain(buf, known[i].oid, view(v)); !ok {
-				r.mismatch = true
-			}
-		}
-		r.buf, r.next = buf, r.next+len(values)
 	}
 }
 

@@ -58,7 +58,7 @@ func (t *target) Open(ctx context.Context, env *step.Env, _ step.None) (err erro
 const pinPrefix = "table "
 
 // inspect learns how the table must be written, and gives columns their types.
-func (t *target) inspect(ctx context.Context, tx pgx.Tx, columns []column) error {
+func (t *target) inspect(ctx context.Context, db querier, columns []column) error {
 	names := make([]string, len(columns))
 	for i, c := range columns {
 		if names[i] = c.name; slices.Contains(names[:i], c.name) {
@@ -67,7 +67,7 @@ func (t *target) inspect(ctx context.Context, tx pgx.Tx, columns []column) error
 	}
 	var oids []uint32
 	var generated []string
-	err := tx.QueryRow(ctx, `
+	err := db.QueryRow(ctx, `
 		WITH RECURSIVE typed AS (
 			SELECT n, atttypid AS type FROM unnest($2::text[]) WITH ORDINALITY AS wanted(name, n)
 			LEFT JOIN pg_attribute ON attrelid = $1 AND attname = wanted.name AND attnum > 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -15,10 +16,10 @@ type chunk[O any] struct {
 	ctx    context.Context // carries memory to Keep
 	memory memory
 
-	first    int64 // the number of its first record in the partition, from 0
-	counts   flow.Counts
-	items    []O
-	records  []record // one for each item
+	first  int64 // the number of its first record in the partition, from 0
+	counts flow.Counts
+	lists[O]
+	inputs   []Origin // the Input and Unit of the records, each time that they change
 	rejects  []flow.Reject
 	rawBytes int
 
@@ -32,25 +33,66 @@ type chunk[O any] struct {
 	afterErr    error // it committed, and then the hook failed
 }
 
-// record is the place that an item came from.
+// lists outlive a partition, so that the next need not grow its own.
+type lists[O any] struct {
+	items   []O
+	records []record // one for each item
+}
+
+var spareLists sync.Pool // of any type of item
+
+// record is the place that an item came from, in few bytes, as there are many.
 type record struct {
-	number int64 // in the partition, from 0
-	origin Origin
+	raw      []byte
+	position int64
+	index    int32 // among the chunk's records
+	input    int32 // the index in the chunk's inputs
+}
+
+// add appends an item, made from the record with this number.
+func (c *chunk[O]) add(item *O, number int64, origin *Origin) {
+	last := len(c.inputs) - 1
+	if last < 0 || c.inputs[last].Input != origin.Input || c.inputs[last].Unit != origin.Unit {
+		c.inputs, last = append(c.inputs, Origin{Input: origin.Input, Unit: origin.Unit}), last+1
+	}
+	c.items, c.records = append(c.items, *item), append(c.records, record{})
+	r := &c.records[len(c.records)-1]
+	r.raw, r.position, r.index, r.input = origin.Raw, origin.Position, int32(number-c.first), int32(last)
+}
+
+// number is that of the record of item i in the partition, from 0.
+func (c *chunk[O]) number(i int) int64 { return c.first + int64(c.records[i].index) }
+
+func (c *chunk[O]) origin(i int) Origin {
+	r := &c.records[i]
+	origin := c.inputs[r.input]
+	origin.Position, origin.Raw = r.position, r.raw
+	return withRaw(origin, c.items[i])
 }
 
 func newChunk[O any](ctx context.Context, run *partitionRun) *chunk[O] {
 	c := &chunk[O]{}
 	c.memory.shared = run.opts.Concurrency > 1
 	_, c.memory.retained = run.task.Ledger.(witness)
-	c.ctx = context.WithValue(ctx, memoryKey{}, &c.memory)
+	c.memory.Context, c.ctx = ctx, &c.memory
+	if spare, ok := spareLists.Get().(*lists[O]); ok {
+		c.lists = *spare
+	}
 	return c
+}
+
+// close gives up c's memory.
+func (c *chunk[O]) close() {
+	c.reset(0)
+	spareLists.Put(new(c.lists))
+	c.lists = lists[O]{}
 }
 
 func (c *chunk[O]) reset(first int64) {
 	c.memory.release()
 	clear(c.items)
 	clear(c.records)
-	c.items, c.records, c.rejects = c.items[:0], c.records[:0], nil
+	c.items, c.records, c.inputs, c.rejects = c.items[:0], c.records[:0], c.inputs[:0], nil
 	c.first, c.counts, c.rawBytes = first, flow.Counts{}, 0
 }
 

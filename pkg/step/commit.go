@@ -140,10 +140,10 @@ func (w *committer[O]) sift(ctx context.Context, entry flow.Entry, c *chunk[O]) 
 		switch {
 		case err == nil:
 			from = to
-		case !w.setsAside(&recordError{err: err, first: c.records[from].number, last: c.records[to-1].number}):
+		case !w.setsAside(&recordError{err: err, first: c.number(from), last: c.number(to - 1)}):
 			return err
 		case to-from == 1:
-			c.reject(withRaw(c.records[from].origin, c.items[from]), "write", err)
+			c.reject(c.origin(from), "write", err)
 			from, failedEnd, found = to, 0, found+1
 			// Half the mean gap between bad items keeps both the rewriting and
 			// the number of writes small.

@@ -24,7 +24,8 @@ type filler[I, O any] struct {
 
 // outcome is what became of one record.
 type outcome[I, O any] struct {
-	record
+	number     int64 // in the partition, from 0
+	origin     *Origin
 	in         I
 	out        O
 	err        error
@@ -33,7 +34,7 @@ type outcome[I, O any] struct {
 }
 
 func (o *outcome[I, O]) failure() *recordError {
-	return &recordError{err: o.err, first: o.number, last: o.number, inPlace: o.inPlace, origin: o.origin}
+	return &recordError{err: o.err, first: o.number, last: o.number, inPlace: o.inPlace, origin: *o.origin}
 }
 
 func (o *outcome[I, O]) filtered() bool { return errors.Is(o.err, ErrFilter) && !isFatal(o.err) }
@@ -84,7 +85,7 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 
 	var o outcome[I, O]
 	if f.located == nil {
-		o.origin = Origin{Input: f.name, Unit: "record"}
+		o.origin = &Origin{Input: f.name, Unit: "record"}
 	}
 	item := reflect.ValueOf(&o.in).Elem()
 	for items := 0; ; {
@@ -103,7 +104,7 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 		}
 		o.number, o.inPlace = f.next, 0
 		if f.located != nil {
-			o.origin = *f.located.Origin()
+			o.origin = f.located.Origin()
 		} else {
 			o.origin.Position = f.next + 1
 		}
@@ -167,8 +168,7 @@ func (f *filler[I, O]) settle(c *chunk[O], o *outcome[I, O]) error {
 		if len(c.items) == cap(c.items) {
 			c.grow(f.opts.ChunkItems)
 		}
-		c.items = append(c.items, o.out)
-		c.records = append(c.records, o.record)
+		c.add(&o.out, o.number, o.origin)
 		return nil
 	case o.filtered():
 		c.counts.Filtered++
@@ -180,9 +180,9 @@ func (f *filler[I, O]) settle(c *chunk[O], o *outcome[I, O]) error {
 		}
 		return failure
 	case o.unreadable:
-		c.reject(o.origin, "read", o.err)
+		c.reject(*o.origin, "read", o.err)
 	default:
-		c.reject(withRaw(o.origin, o.in), "process", o.err)
+		c.reject(withRaw(*o.origin, o.in), "process", o.err)
 	}
 	if len(c.rejects) > f.opts.MaxRejects {
 		return errTooMany
@@ -210,6 +210,7 @@ func (f *filler[I, O]) fillConcurrently(c *chunk[O], watch *stopwatch) error {
 	}
 	readErr := f.readChunk(c, func(read *outcome[I, O]) error {
 		o := new(*read)
+		o.origin = new(*read.origin) // which the next Read changes
 		outcomes = append(outcomes, o)
 		if o.unreadable {
 			note(o)

@@ -13,10 +13,16 @@ func Keep(ctx context.Context, b []byte) []byte {
 
 // Buffer returns an empty slice with room for n bytes, in the same memory as [Keep].
 func Buffer(ctx context.Context, n int) []byte {
-	if m, ok := ctx.Value(memoryKey{}).(*memory); ok {
-		return m.take(n)
+	m, ok := ctx.(*memory) // which is quicker, and the rule
+	if !ok {
+		if m, ok = ctx.Value(memoryKey{}).(*memory); !ok {
+			return make([]byte, 0, n)
+		}
 	}
-	return make([]byte, 0, n)
+	if m.shared {
+		return m.takeLocked(n)
+	}
+	return m.take(n)
 }
 
 type memoryKey struct{}
@@ -27,8 +33,9 @@ type block [blockSize]byte
 
 var spareBlocks = sync.Pool{New: func() any { return new(block) }}
 
-// memory is one chunk's arena.
+// memory is one chunk's arena, and the context that carries it to Keep.
 type memory struct {
+	context.Context
 	shared   bool // processors run concurrently, so mu is needed
 	retained bool // items outlive their chunk, so blocks are not recycled
 	mu       sync.Mutex
@@ -37,11 +44,14 @@ type memory struct {
 	taken    int
 }
 
-func (m *memory) take(n int) []byte {
-	if m.shared {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+func (m *memory) Value(key any) any {
+	if key == (memoryKey{}) {
+		return m
 	}
+	return m.Context.Value(key)
+}
+
+func (m *memory) take(n int) []byte {
 	m.taken += n
 	if n > len(m.free) || m.free == nil {
 		if n > blockSize/4 {
@@ -55,11 +65,22 @@ func (m *memory) take(n int) []byte {
 	return b
 }
 
+func (m *memory) takeLocked(n int) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.take(n)
+}
+
 func (m *memory) size() int {
 	if m.shared {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+		return m.sizeLocked()
 	}
+	return m.taken
+}
+
+func (m *memory) sizeLocked() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return m.taken
 }
 

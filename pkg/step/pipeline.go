@@ -106,7 +106,7 @@ func runPass[I, O any](ctx context.Context, fill *filler[I, O], commit *committe
 			continue
 		}
 		for _, c := range chunks {
-			c.memory.release()
+			c.close()
 		}
 	}()
 

@@ -1,0 +1,119 @@
+package pg
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// copier gets encoded rows into some columns of a table.
+type copier struct {
+	target
+	row Row
+}
+
+// learn finds out how the columns must be written.
+func (c *copier) learn(ctx context.Context, db querier, columns []column) error {
+	if err := c.inspect(ctx, db, columns); err != nil {
+		return err
+	}
+	c.row.columns, c.row.statement = columns, "COPY "+c.name+" ("+columnList(columns)+") FROM STDIN"
+	return nil
+}
+
+func columnList(columns []column) string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = quote(c.name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Buffers outlive a partition, so that the next need not grow its own.
+var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// write stores count rows. appendAll puts them on the wire. Where there can be no COPY,
+// appendLine is asked for each instead, in the text format.
+func (c *copier) write(ctx context.Context, tx pgx.Tx, count int, appendAll func() error, appendLine func(i int) error) (err error) {
+	buf := spareBuffers.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
+	c.row.buf = *buf
+	defer func() { *buf, c.row.buf = c.row.buf, nil; spareBuffers.Put(buf) }()
+
+	var stored int64
+	if c.insertOnly {
+		stored, err = c.insert(ctx, tx, count, appendLine)
+	} else {
+		stored, err = c.copy(ctx, tx, count, appendAll)
+	}
+	if err != nil {
+		return err
+	}
+	if stored < int64(count) {
+		return step.Reject(fmt.Errorf("a trigger or rule on %s dropped the row", c.table))
+	}
+	return c.pin(ctx, tx)
+}
+
+func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendAll func() error) (int64, error) {
+	w := &c.row.wire
+	w.reset()
+	w.most = c.rowsPerCopy(count)
+	if err := appendAll(); err != nil {
+		return 0, err
+	}
+	if w.endCopy(); c.deferrable {
+		w.sql = append(w.sql, checkDeferred...)
+	}
+	stored, done, err := w.send(ctx, tx.Conn().PgConn())
+	if err != nil {
+		return 0, c.refusal(err, w.starts[min(done, len(w.starts)-1)])
+	}
+	return stored, nil
+}
+
+// rowsPerCopy cuts a chunk of long rows into several COPYs. In the binary format
+// the server gathers up to 1,000 rows however long they are, at a cost that grows
+// with the square of their number, and that only a much longer COPY earns back.
+// Many columns make a COPY dearer to start.
+func (c *copier) rowsPerCopy(count int) int {
+	if count > 4000 || c.selfReferring { // a row may refer to a later one of its statement
+		return count
+	}
+	return max(128, 4*len(c.row.columns))
+}
+
+var copyUnescaper = strings.NewReplacer(`\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r")
+
+// insert gives the server the same texts as a COPY would, as parameters.
+func (c *copier) insert(ctx context.Context, tx pgx.Tx, count int, appendLine func(i int) error) (int64, error) {
+	row := &c.row
+	places := make([]string, len(row.columns))
+	for i := range places {
+		places[i] = fmt.Sprint("$", i+1)
+	}
+	sql := fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s)", c.name, columnList(row.columns), strings.Join(places, ", "))
+	var batch pgx.Batch
+	for i := range count {
+		row.reset()
+		if err := appendLine(i); err != nil {
+			return 0, err
+		}
+		args := make([]any, len(places))
+		for n, text := range strings.Split(string(row.buf[:len(row.buf)-1]), "\t") {
+			if text != `\N` {
+				args[n] = copyUnescaper.Replace(text)
+			}
+		}
+		batch.Queue(sql, args...)
+	}
+	stored, failed, err := sendBatch(ctx, tx, &batch, c.deferrable)
+	if err != nil {
+		return 0, step.Suspect(failed, c.refusal(err, 0))
+	}
+	return stored, nil
+}

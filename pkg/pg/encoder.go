@@ -1,0 +1,147 @@
+package pg
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/windrow-batch/windrow/pkg/step"
+)
+
+// Encoder is [Copy] in two halves, for rows that arrive as texts. A processor calls
+// Encode while a record is still in the cache, and the writer has only to send the
+// result. The two may run at the same time, but neither alongside itself.
+type Encoder struct {
+	copier  copier
+	columns []column
+	limits  []int // for a caller that has none
+	buf     []byte
+	asText  int // how many more rows go in the text format
+}
+
+// Encoded is a row for the Encoder that made it. It is valid until its chunk commits.
+type Encoded struct {
+	// A chunk holds and passes on many, which costs least if each fits in two words.
+	start  *byte
+	size   uint32
+	isText bool
+}
+
+func (e Encoded) bytes() []byte { return unsafe.Slice(e.start, e.size) }
+
+// textRun keeps a row that needs the text format from costing a COPY of its own.
+const textRun = 2000
+
+// NewEncoder returns an Encoder for some columns of a table.
+func NewEncoder(ctx context.Context, env *step.Env, table string, columns []string) (*Encoder, error) {
+	e := &Encoder{copier: copier{target: target{table: table}}}
+	for _, name := range columns {
+		e.columns, e.limits = append(e.columns, column{name: name}), append(e.limits, noLimit)
+	}
+	if err := e.copier.Open(ctx, env, step.None{}); err != nil {
+		return nil, err
+	}
+	return e, e.copier.learn(ctx, env.DB, e.columns)
+}
+
+// Review has a say in the texts whose meaning would otherwise be left to the server:
+// all but strings, and numbers, booleans, UUIDs, JSON and ISO dates and times in their
+// usual forms. It may be asked about those too, and twice about one.
+type Review struct {
+	// Limits holds for each column the most digits after a point, or bytes of a
+	// varchar or char, that pass unseen.
+	Limits []int
+	// Text returns what to write to the column with this index.
+	Text func(ctx context.Context, column int) ([]byte, error)
+}
+
+// Encode makes a row of one text for each column, as [Row.TextOrNull] takes it.
+// review may be nil.
+func (e *Encoder) Encode(ctx context.Context, texts [][]byte, review *Review) (_ Encoded, err error) {
+	if len(texts) != len(e.columns) {
+		return Encoded{}, step.Reject(fmt.Errorf("%d values for %d columns", len(texts), len(e.columns)))
+	}
+	// A row may refer to a later one only within a statement, and so in one format.
+	done := false
+	if e.asText == 0 && !e.copier.insertOnly && !e.copier.selfReferring {
+		if done, err = e.encodeBinary(ctx, texts, review); !done && err == nil {
+			e.asText = textRun
+		}
+	}
+	if !done && err == nil {
+		e.asText, err = max(e.asText-1, 0), e.encodeText(ctx, texts, review)
+	}
+	if err != nil {
+		return Encoded{}, err
+	}
+	if len(e.buf) >= 1<<30 {
+		return Encoded{}, step.Reject(errors.New("the row is longer than the 1 GiB that Postgres takes"))
+	}
+	return Encoded{&step.Keep(ctx, e.buf)[0], uint32(len(e.buf)), !done}, nil
+}
+
+func (e *Encoder) encodeBinary(ctx context.Context, texts [][]byte, review *Review) (ok bool, err error) {
+	columns, limits := e.columns[:len(texts)], e.limits
+	if review != nil {
+		limits = review.Limits
+	}
+	buf := binary.BigEndian.AppendUint16(e.buf[:0], uint16(len(texts)))
+	for i, text := range texts {
+		before := len(buf)
+		if text == nil {
+			buf = appendLength(buf, -1)
+			continue
+		}
+		if buf, ok = appendPlain(buf, columns[i].oid, view(text), limits[i]); ok {
+			continue
+		}
+		if review == nil {
+			return false, nil
+		}
+		if text, err = review.Text(ctx, i); err != nil {
+			return false, err
+		} else if text == nil {
+			buf = appendLength(buf[:before], -1)
+		} else if buf, ok = appendPlain(buf[:before], columns[i].oid, view(text), noLimit); !ok {
+			return false, nil
+		}
+	}
+	e.buf = buf
+	return true, nil
+}
+
+func (e *Encoder) encodeText(ctx context.Context, texts [][]byte, review *Review) (err error) {
+	buf := e.buf[:0]
+	for i, text := range texts {
+		if text != nil && review != nil {
+			if text, err = review.Text(ctx, i); err != nil {
+				return err
+			}
+		}
+		if text == nil {
+			buf = append(buf, `\N`...)
+		} else {
+			buf = appendEscaped(buf, view(text))
+		}
+		buf = append(buf, '\t')
+	}
+	buf[len(buf)-1] = '\n'
+	e.buf = buf
+	return nil
+}
+
+// Write stores rows as the writer of [Copy] does.
+func (e *Encoder) Write(ctx context.Context, tx pgx.Tx, rows []Encoded) error {
+	w := &e.copier.row.wire
+	return e.copier.write(ctx, tx, len(rows), func() error {
+		w.spliceAll(rows)
+		return nil
+	}, func(i int) error {
+		w.buf = append(w.buf, rows[i].bytes()...)
+		return nil
+	})
+}
