@@ -17,11 +17,11 @@ type wire struct {
 	starts  []int    // the index of each one's first row
 
 	statement string // of a COPY in the text format
-	most      int    // rows in a COPY, unless they are short
+	most      int    // rows in a COPY
 
 	// Of the open COPY:
 	isText bool
-	opened place
+	opened int   // where it begins in buf
 	frame  place // of its last CopyData message
 }
 
@@ -38,12 +38,8 @@ func (w *wire) here() place { return place{len(w.buf), len(w.buf) + w.spliced} }
 
 func (w *wire) bytesSince(p place) int { return len(w.buf) + w.spliced - p.offset }
 
-const (
-	// frameBytes is about how long a message grows; the server holds one at a time.
-	frameBytes = 60 << 10
-	// leastCopyBytes keeps short rows together, for which a further COPY only costs time.
-	leastCopyBytes = 64 << 10
-)
+// frameBytes is about how long a message grows; the server holds one at a time.
+const frameBytes = 60 << 10
 
 func (w *wire) reset() {
 	w.buf, w.splices, w.spliced, w.sql, w.starts = w.buf[:0], w.splices[:0], 0, w.sql[:0], w.starts[:0]
@@ -55,8 +51,8 @@ func (w *wire) beginRow(i int, asText bool) {
 	switch last := len(w.starts) - 1; {
 	case last < 0:
 	case w.starts[last] == i:
-		w.buf, w.starts = w.buf[:w.opened.index], w.starts[:last]
-	case asText != w.isText || i-w.starts[last] >= w.most && w.bytesSince(w.opened) >= leastCopyBytes:
+		w.buf, w.starts = w.buf[:w.opened], w.starts[:last]
+	case asText != w.isText || i-w.starts[last] >= w.most:
 		w.endCopy()
 	case w.bytesSince(w.frame) >= frameBytes:
 		w.closeFrame()
@@ -65,7 +61,7 @@ func (w *wire) beginRow(i int, asText bool) {
 	default:
 		return
 	}
-	w.starts, w.opened, w.isText = append(w.starts, i), w.here(), asText
+	w.starts, w.opened, w.isText = append(w.starts, i), len(w.buf), asText
 	if w.openFrame(); !asText {
 		w.buf = append(w.buf, "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00"+"\x00\x00\x00\x00"...)
 	}
