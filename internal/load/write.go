@@ -44,29 +44,53 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 }
 
 func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []row) error {
-	if w.TimeZone != "" {
-		if _, err := tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true)`, w.TimeZone); err != nil {
-			return flow.FromDB(err)
+	if err := w.setZone(ctx, tx); err != nil {
+		return err
+	}
+	for _, s := range shapesOf(rows) {
+		if err := s.encoder.Write(ctx, tx, w.gather(rows, s)); err != nil {
+			return err
 		}
 	}
-	var shapes []*shape
+	return w.probe(ctx, tx, rows)
+}
+
+func (w *writer) Sift(ctx context.Context, tx pgx.Tx, rows []row, room int) ([]step.Refusal, error) {
+	shapes := shapesOf(rows)
+	if len(shapes) > 1 || len(w.stage.Probes) > 0 {
+		return nil, errors.ErrUnsupported
+	}
+	if err := w.setZone(ctx, tx); err != nil {
+		return nil, err
+	}
+	return shapes[0].encoder.Sift(ctx, tx, w.gather(rows, shapes[0]), room)
+}
+
+func (w *writer) setZone(ctx context.Context, tx pgx.Tx) (err error) {
+	if w.TimeZone != "" {
+		_, err = tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true)`, w.TimeZone)
+	}
+	return flow.FromDB(err)
+}
+
+func shapesOf(rows []row) (shapes []*shape) {
 	for i := range rows {
 		if s := rows[i].shape; (i == 0 || s != rows[i-1].shape) && !slices.Contains(shapes, s) {
 			shapes = append(shapes, s)
 		}
 	}
-	for _, s := range shapes {
-		w.group = w.group[:0]
-		for i := range rows {
-			if rows[i].shape == s {
-				w.group = append(w.group, rows[i].Encoded)
-			}
-		}
-		if err := s.encoder.Write(ctx, tx, w.group); err != nil {
-			return err
+	return shapes
+}
+
+// gather returns the rows that have one shape, until it is called again.
+func (w *writer) gather(rows []row, s *shape) []pg.Encoded {
+	w.group = slices.Grow(w.group[:0], len(rows))
+	for i := range rows {
+		if rows[i].shape == s {
+			w.group = append(w.group, rows[i].Encoded)
 		}
 	}
-	return w.probe(ctx, tx, rows)
+	return w.group
 }
 
 // probe rejects the first of rows that the table itself would refuse.

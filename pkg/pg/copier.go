@@ -15,6 +15,8 @@ import (
 type copier struct {
 	target
 	row Row
+	// How many rows have been sifted, and how many of them were bad.
+	sifted, refused int
 }
 
 // learn finds out how the columns must be written.
@@ -37,33 +39,44 @@ func columnList(columns []column) string {
 // Buffers outlive a partition, so that the next need not grow its own.
 var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// write stores count rows. appendAll puts them on the wire. Where there can be no COPY,
-// appendLine is asked for each instead, in the text format.
-func (c *copier) write(ctx context.Context, tx pgx.Tx, count int, appendAll func() error, appendLine func(i int) error) (err error) {
+// borrowBuffer gives the wire a buffer, until giveBack is called.
+func (c *copier) borrowBuffer() (giveBack func()) {
 	buf := spareBuffers.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
 	c.row.buf = *buf
-	defer func() { *buf, c.row.buf = c.row.buf, nil; spareBuffers.Put(buf) }()
+	return func() { *buf, c.row.buf = c.row.buf, nil; spareBuffers.Put(buf) }
+}
 
+// appender puts the rows with these indexes on the wire.
+type appender func(from, to int) error
+
+// write stores count rows. Where there can be no COPY, appendLine is asked for each,
+// in the text format.
+func (c *copier) write(ctx context.Context, tx pgx.Tx, count int, appendRows appender, appendLine func(i int) error) (err error) {
+	defer c.borrowBuffer()()
 	var stored int64
 	if c.insertOnly {
 		stored, err = c.insert(ctx, tx, count, appendLine)
 	} else {
-		stored, err = c.copy(ctx, tx, count, appendAll)
+		stored, err = c.copy(ctx, tx, count, appendRows)
 	}
 	if err != nil {
 		return err
 	}
 	if stored < int64(count) {
-		return step.Reject(fmt.Errorf("a trigger or rule on %s dropped the row", c.table))
+		return c.dropped()
 	}
 	return c.pin(ctx, tx)
 }
 
-func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendAll func() error) (int64, error) {
+func (c *copier) dropped() error {
+	return step.Reject(fmt.Errorf("a trigger or rule on %s dropped the row", c.table))
+}
+
+func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendRows appender) (int64, error) {
 	w := &c.row.wire
 	w.reset()
 	w.most = c.rowsPerCopy(count)
-	if err := appendAll(); err != nil {
+	if err := appendRows(0, count); err != nil {
 		return 0, err
 	}
 	if w.endCopy(); c.deferrable {
@@ -76,7 +89,7 @@ func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendAll func(
 	return stored, nil
 }
 
-// rowsPerCopy cuts a chunk of long rows into several COPYs. In the binary format
+// rowsPerCopy cuts a short chunk into several COPYs. In the binary format
 // the server gathers up to 1,000 rows however long they are, at a cost that grows
 // with the square of their number, and that only a much longer COPY earns back.
 // Many columns make a COPY dearer to start.
@@ -84,7 +97,7 @@ func (c *copier) rowsPerCopy(count int) int {
 	if count > 4000 || c.selfReferring { // a row may refer to a later one of its statement
 		return count
 	}
-	return max(128, 4*len(c.row.columns))
+	return max(160, 4*len(c.row.columns))
 }
 
 var copyUnescaper = strings.NewReplacer(`\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r")

@@ -27,28 +27,45 @@ type copyWriter[T any] struct {
 }
 
 func (w *copyWriter[T]) Write(ctx context.Context, tx pgx.Tx, items []T) error {
-	if w.row.columns == nil {
-		named := Row{naming: true}
-		if w.fill(items[0], &named); len(named.columns) == 0 {
-			return errors.New("the fill function names no column")
-		}
-		if err := w.learn(ctx, tx, named.columns); err != nil {
-			return err
-		}
+	appendRows, err := w.appender(ctx, tx, items)
+	if err != nil {
+		return err
 	}
-	w.row.types = tx.Conn().TypeMap()
-	return w.write(ctx, tx, len(items), func() error { return w.encode(items) }, func(i int) error {
+	return w.write(ctx, tx, len(items), appendRows, func(i int) error {
 		w.row.asText = true
 		return w.encodeRow(items, i)
 	})
 }
 
+func (w *copyWriter[T]) Sift(ctx context.Context, tx pgx.Tx, items []T, room int) ([]step.Refusal, error) {
+	appendRows, err := w.appender(ctx, tx, items)
+	if err != nil {
+		return nil, err
+	}
+	return w.sift(ctx, tx, len(items), room, appendRows)
+}
+
+// appender learns from the first item which columns fill writes, if that is not known yet.
+func (w *copyWriter[T]) appender(ctx context.Context, tx pgx.Tx, items []T) (appender, error) {
+	if w.row.columns == nil {
+		named := Row{naming: true}
+		if w.fill(items[0], &named); len(named.columns) == 0 {
+			return nil, errors.New("the fill function names no column")
+		}
+		if err := w.learn(ctx, tx, named.columns); err != nil {
+			return nil, err
+		}
+	}
+	w.row.types = tx.Conn().TypeMap()
+	return func(from, to int) error { return w.encode(items[:to], from) }, nil
+}
+
 // encode uses the binary format up to the first row that needs text, and text from
 // there on, so that only this row is encoded twice.
-func (w *copyWriter[T]) encode(items []T) error {
+func (w *copyWriter[T]) encode(items []T, from int) error {
 	row := &w.row
 	row.asText = false
-	for i := 0; i < len(items); {
+	for i := from; i < len(items); {
 		row.beginRow(i, row.asText)
 		before := len(row.buf)
 		switch err := w.encodeRow(items, i); {

@@ -2,6 +2,7 @@ package pg
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -15,7 +16,7 @@ import (
 // answer is what the server made of the statements of a wire.
 type answer struct {
 	rows    int64 // that it took
-	done    int   // statements that succeeded
+	done    int   // COPYs that succeeded
 	refusal error
 	lost    error // the connection is of no more use
 }
@@ -81,8 +82,10 @@ func receive(ctx context.Context, conn *pgconn.PgConn) (a answer) {
 		}
 		switch message := message.(type) {
 		case *pgproto3.CommandComplete:
-			a.rows += pgconn.NewCommandTag(string(message.CommandTag)).RowsAffected()
-			a.done++
+			if bytes.HasPrefix(message.CommandTag, []byte("COPY")) {
+				a.rows += pgconn.NewCommandTag(string(message.CommandTag)).RowsAffected()
+				a.done++
+			}
 		case *pgproto3.ErrorResponse:
 			a.refusal = pgconn.ErrorResponseToPgError(message)
 		case *pgproto3.ReadyForQuery:

@@ -17,9 +17,11 @@ type wire struct {
 	starts  []int    // the index of each one's first row
 
 	statement string // of a COPY in the text format
+	after     string // further statements, to follow each COPY
 	most      int    // rows in a COPY
 
-	// Of the open COPY:
+	// Of the last COPY:
+	open   bool
 	isText bool
 	opened int   // where it begins in buf
 	frame  place // of its last CopyData message
@@ -42,6 +44,7 @@ func (w *wire) bytesSince(p place) int { return len(w.buf) + w.spliced - p.offse
 const frameBytes = 60 << 10
 
 func (w *wire) reset() {
+	w.open, w.after = false, ""
 	w.buf, w.splices, w.spliced, w.sql, w.starts = w.buf[:0], w.splices[:0], 0, w.sql[:0], w.starts[:0]
 }
 
@@ -49,7 +52,7 @@ func (w *wire) reset() {
 // row whose bytes have been taken back.
 func (w *wire) beginRow(i int, asText bool) {
 	switch last := len(w.starts) - 1; {
-	case last < 0:
+	case !w.open:
 	case w.starts[last] == i:
 		w.buf, w.starts = w.buf[:w.opened], w.starts[:last]
 	case asText != w.isText || i-w.starts[last] >= w.most:
@@ -61,16 +64,16 @@ func (w *wire) beginRow(i int, asText bool) {
 	default:
 		return
 	}
-	w.starts, w.opened, w.isText = append(w.starts, i), len(w.buf), asText
+	w.starts, w.open, w.opened, w.isText = append(w.starts, i), true, len(w.buf), asText
 	if w.openFrame(); !asText {
 		w.buf = append(w.buf, "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00"+"\x00\x00\x00\x00"...)
 	}
 }
 
-// spliceAll puts rows on the wire without copying them yet.
-func (w *wire) spliceAll(rows []Encoded) {
-	for i := range rows {
-		if w.beginRow(i, rows[i].isText); i == 0 || w.splices[len(w.splices)-1].at != len(w.buf) {
+// splice puts rows[from:to] on the wire without copying them yet.
+func (w *wire) splice(rows []Encoded, from, to int) {
+	for i := from; i < to; i++ {
+		if w.beginRow(i, rows[i].isText); i == from || w.splices[len(w.splices)-1].at != len(w.buf) {
 			w.splices = append(w.splices, splice{len(w.buf), rows[i:i]})
 		}
 		last := &w.splices[len(w.splices)-1]
@@ -87,11 +90,16 @@ func (w *wire) closeFrame() {
 	binary.BigEndian.PutUint32(w.buf[w.frame.index+1:], uint32(w.bytesSince(w.frame)-1))
 }
 
+// endCopy ends the open COPY, if there is one.
 func (w *wire) endCopy() {
+	if !w.open {
+		return
+	}
+	w.open = false
 	w.sql = append(append(w.sql, flow.ReadyCopy...), w.statement...)
 	if !w.isText {
 		w.buf, w.sql = append(w.buf, 0xff, 0xff), append(w.sql, " (FORMAT binary)"...)
 	}
 	w.closeFrame()
-	w.buf, w.sql = append(w.buf, 'c', 0, 0, 0, 4), append(w.sql, ';')
+	w.buf, w.sql = append(w.buf, 'c', 0, 0, 0, 4), append(append(w.sql, ';'), w.after...)
 }

@@ -136,12 +136,20 @@ func (e *Encoder) encodeText(ctx context.Context, texts [][]byte, review *Review
 
 // Write stores rows as the writer of [Copy] does.
 func (e *Encoder) Write(ctx context.Context, tx pgx.Tx, rows []Encoded) error {
-	w := &e.copier.row.wire
-	return e.copier.write(ctx, tx, len(rows), func() error {
-		w.spliceAll(rows)
-		return nil
-	}, func(i int) error {
-		w.buf = append(w.buf, rows[i].bytes()...)
+	return e.copier.write(ctx, tx, len(rows), e.appender(rows), func(i int) error {
+		e.copier.row.buf = append(e.copier.row.buf, rows[i].bytes()...)
 		return nil
 	})
+}
+
+// Sift is that of [step.Sifter].
+func (e *Encoder) Sift(ctx context.Context, tx pgx.Tx, rows []Encoded, room int) ([]step.Refusal, error) {
+	return e.copier.sift(ctx, tx, len(rows), room, e.appender(rows))
+}
+
+func (e *Encoder) appender(rows []Encoded) appender {
+	return func(from, to int) error {
+		e.copier.row.splice(rows, from, to)
+		return nil
+	}
 }

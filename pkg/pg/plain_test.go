@@ -158,7 +158,7 @@ func testWriter[T any](fill func(T, *Row), columns ...column) *copyWriter[T] {
 // statements encodes items, and returns the SQL that would be sent.
 func (w *copyWriter[T]) statements(items []T) ([]byte, error) {
 	w.row.reset()
-	err := w.encode(items)
+	err := w.encode(items, 0)
 	w.row.endCopy()
 	return w.row.sql, err
 }

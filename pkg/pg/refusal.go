@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/windrow-batch/windrow/internal/bytemap"
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -37,6 +38,19 @@ func (t *target) refusal(err error, first int) error {
 	}
 	line, _ := strconv.Atoi(place[1]) // a wrong guess does no harm
 	return step.Suspect(first+line-1, step.Reject(reason))
+}
+
+// stoppedAt returns the index in its COPY of the row that err is about, or -1 if that
+// is not sure. Only the start of the context cannot have come from the data.
+func (t *target) stoppedAt(err error) int {
+	line := 0
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		if rest, ok := strings.CutPrefix(pgErr.Where, "COPY "+t.bareName+", line "); ok {
+			number, _ := bytemap.Digits(0, rest)
+			line = int(number)
+		}
+	}
+	return line - 1
 }
 
 // refusalOf returns err as a reason for a reject, if it is about a row.

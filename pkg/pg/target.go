@@ -19,9 +19,10 @@ type target struct {
 	env    *step.Env
 	pinned bool
 
-	insertOnly    bool // COPY is not allowed
-	deferrable    bool // some constraint may wait for the commit
-	selfReferring bool // it has a foreign key to itself
+	bareName      string // with no schema or quotes
+	insertOnly    bool   // COPY is not allowed
+	deferrable    bool   // some constraint may wait for the commit
+	selfReferring bool   // it has a foreign key to itself
 }
 
 // Open refuses if a table is no longer the one to which an unfinished step has committed
@@ -75,10 +76,10 @@ func (t *target) inspect(ctx context.Context, db querier, columns []column) erro
 		SELECT ARRAY(SELECT CASE typtype WHEN 'e' THEN 'text'::regtype::oid ELSE coalesce(type, 0) END
 				FROM typed LEFT JOIN pg_type ON oid = type WHERE typtype IS DISTINCT FROM 'd' ORDER BY n),
 			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $1 AND attname = ANY($2) AND attgenerated <> ''),
-			row_security_active($1) OR relkind = 'v',
+			relname::text, row_security_active($1) OR relkind = 'v',
 			relkind = 'v' OR EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND (tgrelid = $1 OR tgrelid IN (SELECT relid FROM pg_partition_tree($1)))),
 			EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND confrelid = $1)
-		FROM pg_class WHERE oid = $1::oid`, t.oid, names).Scan(&oids, &generated, &t.insertOnly, &t.deferrable, &t.selfReferring)
+		FROM pg_class WHERE oid = $1::oid`, t.oid, names).Scan(&oids, &generated, &t.bareName, &t.insertOnly, &t.deferrable, &t.selfReferring)
 	if err != nil {
 		return fmt.Errorf("look up the columns of %s: %w", t.table, flow.FromDB(err))
 	}

@@ -19,7 +19,10 @@ type committer[O any] struct {
 	// stride is how many items to risk in one write while the writer is rejecting
 	// some. While it is 0, whole chunks are written with no savepoint.
 	stride  int
-	refusal error // of the whole chunk, which sift need not provoke again
+	refusal error // of the whole chunk, which a search need not provoke again
+
+	sifter        func(context.Context, pgx.Tx, []O, int) ([]Refusal, error) // nil if the writer is not one
+	siftingFailed bool                                                       // since the last chunk that had no bad item
 }
 
 // errSift has a chunk written again, this time looking for its bad items.
@@ -112,59 +115,6 @@ func (w *committer[O]) writeItems(ctx context.Context, entry flow.Entry, c *chun
 	}
 	if failure.err != nil {
 		return failure
-	}
-	return nil
-}
-
-// sift writes c under savepoints, and sets aside each item that the writer
-// rejects when it is given that item alone. Items go in input order, so of two
-// that conflict the earlier one is kept.
-func (w *committer[O]) sift(ctx context.Context, entry flow.Entry, c *chunk[O]) error {
-	found := 0
-	// While from < failedEnd, a bad item is thought to lie before failedEnd.
-	from, failedEnd, guess := 0, 0, -1
-	for from < len(c.items) && len(c.rejects) <= w.opts.MaxRejects {
-		to := min(from+w.stride, len(c.items))
-		switch {
-		case guess > from:
-			to = guess
-		case guess == from:
-			to = from + 1
-		case from < failedEnd:
-			to = from + max((failedEnd-from)/2, 1)
-		}
-		err := w.refusal
-		if w.refusal = nil; err == nil {
-			err = entry.Try(ctx, func() error { return w.write(ctx, entry.Tx(), c.items[from:to]) })
-		}
-		switch {
-		case err == nil:
-			from = to
-		case !w.setsAside(&recordError{err: err, first: c.number(from), last: c.number(to - 1)}):
-			return err
-		case to-from == 1:
-			c.reject(c.origin(from), "write", err)
-			from, failedEnd, found = to, 0, found+1
-			// Half the mean gap between bad items keeps both the rewriting and
-			// the number of writes small.
-			w.stride = max(from/found/2, 1)
-		default:
-			// A guess that has just proved wrong is not asked for again: halving is sure.
-			wrong := guess >= 0
-			failedEnd, guess = to, -1
-			if s, ok := errors.AsType[suspect](err); ok && !wrong && s.index >= 0 && s.index < to-from {
-				guess = from + s.index
-			}
-		}
-		if guess < from {
-			guess = -1
-		}
-		if err == nil && from >= failedEnd {
-			w.stride = max(w.stride+w.stride/8+1, from/max(found, 1)/2)
-		}
-	}
-	if found == 0 {
-		w.stride = 0
 	}
 	return nil
 }

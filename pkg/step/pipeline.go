@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -37,13 +38,11 @@ func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O
 			return runPass(ctx, fill, commit)
 		}
 		commit.write = w.Write
+		if sifter, ok := w.(Sifter[O]); ok {
+			commit.sifter = sifter.Sift
+		}
 		if seen, ok := run.task.Ledger.(witness); ok {
-			commit.write = func(ctx context.Context, tx pgx.Tx, items []O) error {
-				if err := w.Write(ctx, tx, items); err != nil {
-					return err
-				}
-				return seen.Witness(items)
-			}
+			commit.showTo(seen)
 		}
 		commit.finisher, _ = w.(Finisher)
 		if commit.checkpoint, err = open(ctx, run.env, "writer", w, run.stored.Writer); err != nil {
@@ -56,6 +55,31 @@ func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O
 
 // witness is a ledger that holds on to the items that were written, as a test's does.
 type witness interface{ Witness(items any) error }
+
+// showTo has seen told of every item that is written.
+func (w *committer[O]) showTo(seen witness) {
+	write, sift := w.write, w.sifter
+	w.write = func(ctx context.Context, tx pgx.Tx, items []O) error {
+		if err := write(ctx, tx, items); err != nil {
+			return err
+		}
+		return seen.Witness(items)
+	}
+	if sift == nil {
+		return
+	}
+	w.sifter = func(ctx context.Context, tx pgx.Tx, items []O, room int) ([]Refusal, error) {
+		refused, err := sift(ctx, tx, items, room)
+		if err != nil {
+			return nil, err
+		}
+		written := slices.Clone(items)
+		for _, r := range slices.Backward(refused) {
+			written = slices.Delete(written, r.Index, r.Index+1)
+		}
+		return refused, seen.Witness(written)
+	}
+}
 
 // open opens s at a stored checkpoint, and returns the way to take the next ones.
 func open[C any](ctx context.Context, env *Env, role string, s Stream[C], stored flow.JSON) (func() (flow.JSON, error), error) {

@@ -52,6 +52,22 @@ type Finisher interface {
 	Finish(ctx context.Context) error
 }
 
+// Sifter is implemented by writers that can leave out their bad items faster than
+// the engine can search for them. Once Write has returned a [Reject], Sift is called
+// in its place, until a chunk has no bad item.
+type Sifter[T any] interface {
+	// Sift writes items but for those that it returns, in order; it may stop once it
+	// has found more than room. If it returns a Reject or [errors.ErrUnsupported],
+	// what it wrote is undone, and the engine searches.
+	Sift(ctx context.Context, tx pgx.Tx, items []T, room int) ([]Refusal, error)
+}
+
+// Refusal is an item that a [Sifter] left out, and why.
+type Refusal struct {
+	Index int
+	Err   error
+}
+
 // Origin is where a record came from.
 type Origin struct {
 	Input    string // a file's location, or a table
