@@ -107,23 +107,15 @@ func (f Files) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCl
 		}
 		return readCloser{io.NewSectionReader(file, offset, max(in.Size-offset, 0)), file.Close}, nil
 	}
-	ctx, cancel := context.WithCancel(ctx)
 	file, err := f.openStored(ctx, in, 0)
 	if err != nil {
-		cancel()
 		return nil, err
 	}
 	content, err := unpack(file, in)
 	if err != nil {
-		cancel()
 		return nil, errors.Join(err, file.Close())
 	}
-	ahead := &prefetcher{from: content}
-	all := readCloser{ahead, func() error {
-		cancel() // or a read ahead could be waiting for a silent server
-		ahead.wait()
-		return errors.Join(content.Close(), file.Close())
-	}}
+	all := readCloser{content, func() error { return errors.Join(content.Close(), file.Close()) }}
 	if err := discard(ctx, content, offset, func([]byte) {}); err != nil {
 		return nil, errors.Join(err, all.Close())
 	}
