@@ -19,8 +19,8 @@ func csvPrinter(c column, csv file.CSVEncoder, columns int) printer {
 	quote := func(dst, value []byte) []byte { return csv.AppendField(dst, value, columns) }
 	plain := printers[c.OID]
 	switch {
-	case c.OID == pgtype.BoolOID:
-		return func(dst, value []byte) []byte { return append(dst, value[0]) }
+	case c.OID == pgtype.BoolOID, isInteger(c.OID), c.OID == pgtype.NumericOID && !csv.Spreadsheet:
+		return nil
 	case plain == nil:
 		return quote
 	case !csv.Spreadsheet:

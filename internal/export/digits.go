@@ -43,6 +43,9 @@ func endingZeros(digits uint64) int { return bits.LeadingZeros64(digits^zeros) /
 func append4(dst []byte, n uint32) []byte { return words.AppendUint32(dst, fourDigits[n]) }
 
 func appendUint(dst []byte, n uint64) []byte {
+	if n < 10 {
+		return append(dst, '0'+byte(n))
+	}
 	if n >= 1e8 {
 		return appendWord(appendUint(dst, n/1e8), eightDigits(uint32(n%1e8)), 8)
 	}
@@ -51,17 +54,18 @@ func appendUint(dst []byte, n uint64) []byte {
 	return appendWord(dst, text>>(8*leading&63), 8-leading)
 }
 
-func appendInt(dst []byte, n int64) []byte {
-	if n < 0 {
-		return appendUint(append(dst, '-'), -uint64(n))
-	}
-	return appendUint(dst, uint64(n))
+// short is as many bytes as can be copied in one move, with no call and no choice by length.
+type short [16]byte
+
+// appendShort appends the first n bytes of text, and may write over the room after them.
+func appendShort(dst []byte, text *short, n int) []byte {
+	return append(dst, text[:]...)[:len(dst)+n]
 }
 
-// literal is fixed text, which is appended with no call to copy it if it is short.
+// literal is fixed text.
 type literal struct {
 	text string
-	head [32]byte
+	head short
 }
 
 func newLiteral(text string) literal {
@@ -71,9 +75,8 @@ func newLiteral(text string) literal {
 }
 
 func (l *literal) append(dst []byte) []byte {
-	if room := dst[len(dst):cap(dst)]; len(room) >= len(l.head) && len(l.text) <= len(l.head) {
-		*(*[32]byte)(room) = l.head
-		return dst[:len(dst)+len(l.text)]
+	if len(l.text) > len(l.head) {
+		return append(dst, l.text...)
 	}
-	return append(dst, l.text...)
+	return appendShort(dst, &l.head, len(l.text))
 }

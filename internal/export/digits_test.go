@@ -13,9 +13,9 @@ import (
 func TestIntegersPrintAsStrconvDoes(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(3, 4))
-	for i := range int64(20_000) {
-		for _, n := range []int64{i, -i, i * 10_000, i*1e8 - 1, int64(random.Uint64()) >> random.IntN(64)} {
-			if got := string(appendInt([]byte("x"), n)); got != "x"+strconv.FormatInt(n, 10) {
+	for i := range uint64(20_000) {
+		for _, n := range []uint64{i, i * 10_000, i*1e8 - 1, random.Uint64() >> random.IntN(64)} {
+			if got := string(appendUint([]byte("x"), n)); got != "x"+strconv.FormatUint(n, 10) {
 				t.Fatalf("%d is printed as %s", n, got)
 			}
 		}

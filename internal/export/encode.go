@@ -22,7 +22,7 @@ type encoder struct {
 type field struct {
 	before literal // all that stands between the value and the one before it
 	null   literal // the same, and then what stands for NULL
-	print  printer
+	print  printer // nil if the server's text is right as it is
 }
 
 func newField(before, null string, value printer) field {
@@ -48,13 +48,22 @@ func newEncoder(spec Spec, columns []column) *encoder {
 }
 
 func (e *encoder) appendRow(dst []byte, values row) []byte {
-	for i := range e.fields {
-		f, size := &e.fields[i], int(int32(wire.Uint32(values)))
-		if values = values[4:]; size < 0 {
+	fields, at := e.fields, 0
+	for i := range fields {
+		f, size := &fields[i], int(int32(wire.Uint32(values[at:at+4])))
+		if at += 4; size < 0 {
 			dst = f.null.append(dst)
 			continue
 		}
-		dst, values = f.print(f.before.append(dst), values[:size]), values[size:]
+		switch dst = f.before.append(dst); {
+		case f.print != nil:
+			dst = f.print(dst, values[at:at+size])
+		case size <= len(short{}) && at+len(short{}) <= len(values):
+			dst = appendShort(dst, (*short)(values[at:]), size)
+		default:
+			dst = append(dst, values[at:at+size]...)
+		}
+		at += size
 	}
 	if len(e.jsonNulls) > 0 {
 		dst = e.appendJSONNulls(dst)

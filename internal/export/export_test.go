@@ -27,11 +27,14 @@ func TestEverySourceGivesOneResultHoweverItIsSplit(t *testing.T) {
 		CREATE TABLE child () INHERITS (parent);
 		INSERT INTO keyed TABLE bare; INSERT INTO "Two Part" TABLE bare; INSERT INTO parted TABLE bare;
 		INSERT INTO parent TABLE bare; INSERT INTO child TABLE bare;
+		CREATE TABLE known (LIKE keyed INCLUDING ALL); INSERT INTO known TABLE bare; ANALYZE known;
 		CREATE VIEW seen AS SELECT * FROM bare ORDER BY n DESC;
 		CREATE MATERIALIZED VIEW kept AS TABLE bare`
 	db := database(t, setup)
 	for want, spec := range map[string]export.Spec{
 		"SELECT * FROM keyed ORDER BY n":               {Table: "keyed"},
+		"SELECT * FROM known ORDER BY n":               {Table: "known"},
+		"SELECT * FROM known ORDER BY few, n":          {Table: "known", Key: []string{"few"}},
 		"SELECT * FROM keyed ORDER BY few, n":          {Table: "keyed", Key: []string{"FEW"}},
 		"SELECT * FROM keyed ORDER BY word, n":         {Table: `"Two Part"`},
 		"SELECT word, few FROM keyed ORDER BY n":       {Table: "keyed", Columns: []string{"word", "few"}},

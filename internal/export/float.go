@@ -73,9 +73,8 @@ func (f *floats) appendPlain(dst []byte, v float64) []byte {
 	digits, rest := high<<((64-point)&63)|low>>point, low&(1<<point-1)
 	top, bottom := digits+(rest+five)>>point, digits+uint64(int64(rest-five)>>point)
 	digits += (rest + 1<<point>>1 - 1 + digits&1) >> point // to the nearest, or else the even one
-	if shorter := top / 10 * 10; shorter > bottom {
-		digits = shorter
-	}
+	shorter := top / 10 * 10
+	digits += (shorter - digits) & uint64(int64(bottom-shorter)>>63) // if it is above bottom, which no branch could predict
 
 	whole := mantissa >> uint(shift)
 	fraction := digits - whole*five<<(uint(places)&63)

@@ -27,9 +27,9 @@ func jsonPrinter(c column) printer {
 		return quoted(timestamps('T', ""))
 	case c.OID == pgtype.TimestamptzOID:
 		return quoted(timestamps('T', "+00:00"))
-	case c.OID == pgtype.Int2OID, c.OID == pgtype.Int4OID, c.OID == pgtype.Int8OID:
-		return plain
-	case isNumber(c.OID):
+	case isInteger(c.OID):
+		return nil
+	case plain != nil && isNumber(c.OID):
 		return numbers(plain)
 	case plain != nil:
 		return quoted(plain)
@@ -57,12 +57,12 @@ func (e *encoder) appendJSONNulls(dst []byte) []byte {
 
 func isJSON(oid uint32) bool { return oid == pgtype.JSONOID || oid == pgtype.JSONBOID }
 
+func isInteger(oid uint32) bool {
+	return oid == pgtype.Int2OID || oid == pgtype.Int4OID || oid == pgtype.Int8OID
+}
+
 func isNumber(oid uint32) bool {
-	switch oid {
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID:
-		return true
-	}
-	return false
+	return isInteger(oid) || oid == pgtype.Float4OID || oid == pgtype.Float8OID || oid == pgtype.NumericOID
 }
 
 // truths is indexed by a bit in which f and t differ, as a branch would be hard to predict.

@@ -20,6 +20,7 @@ type part struct {
 	From  []string `json:"from,omitempty"`
 	To    []string `json:"to,omitempty"`
 	Nulls bool     `json:"nulls,omitempty"` // instead, the rows whose key is NULL
+	Sorts bool     `json:"sorts,omitempty"` // the rows lie in no such order, so following an index would leap about
 	Rows  int64    `json:"rows"`            // an estimate
 	Of    int      `json:"of"`              // how many parts there are
 }
@@ -52,6 +53,13 @@ func (e export) plan(ctx context.Context, env *step.Env) ([]part, error) {
 	if len(s.Heaps) == 0 || len(e.Key) > 0 {
 		wanted = min(wanted, env.Grid) // with no index, each part costs a read of the whole
 	}
+	sorts, err := scattered(ctx, tx, s)
+	if err != nil {
+		return nil, e.failed(err)
+	}
+	if sorts && env.Engine.Settings.Partitions == 0 {
+		wanted = max(wanted/4, min(wanted, 2)) // each part reads most of the pages
+	}
 
 	var starts [][]string
 	switch {
@@ -74,7 +82,7 @@ func (e export) plan(ctx context.Context, env *step.Env) ([]part, error) {
 		parts = append(parts, part{Nulls: true})
 	}
 	for i := range parts {
-		parts[i].Of = len(parts)
+		parts[i].Of, parts[i].Sorts = len(parts), sorts
 	}
 	return parts, nil
 }
@@ -104,13 +112,27 @@ func (e export) measure(ctx context.Context, tx pgx.Tx, s source) (size extent, 
 		FROM unnest($1::oid[]) heap`, s.Heaps).Scan(&size.bytes, &size.pages)
 }
 
+// scattered reports whether the statistics show a table's rows to lie in little relation to their key.
+func scattered(ctx context.Context, tx pgx.Tx, s source) (found bool, err error) {
+	if len(s.Heaps) == 0 || len(s.Split) == 0 {
+		return false, nil
+	}
+	err = tx.QueryRow(ctx, `
+		SELECT coalesce(avg(abs(correlation)) < 0.5, false) FROM unnest($1::oid[]) heap, pg_identify_object_as_address('pg_class'::regclass, heap, 0) o,
+		LATERAL (SELECT correlation FROM pg_stats WHERE schemaname = o.object_names[1]::name AND tablename = o.object_names[2]::name AND attname = $2 OFFSET 0) s`,
+		s.Heaps, s.Split[0].Name).Scan(&found)
+	return found, err
+}
+
 // sampleKeys returns the first key of each of up to n even ranges, in order.
 func (e export) sampleKeys(ctx context.Context, tx pgx.Tx, s source, size extent, n int) ([][]string, error) {
-	const pagesPerPart, leastPages, rowsPerPart = 40, 500, 2000
-	sample := fmt.Sprintf("WHERE random() < %g", float64(n*rowsPerPart)/float64(max(size.rows, 1)))
+	const pagesPerPart, leastPages, rowsPerPart = 40, 500, 400
+	sample, rows := "", float64(size.rows)
 	if len(s.Heaps) > 0 {
-		sample = fmt.Sprintf("TABLESAMPLE SYSTEM (%g) WHERE true", min(100, 100*float64(max(n*pagesPerPart, leastPages))/float64(max(size.pages, 1))))
+		share := min(1, float64(max(n*pagesPerPart, leastPages))/float64(max(size.pages, 1)))
+		sample, rows = fmt.Sprintf("TABLESAMPLE SYSTEM (%g)", 100*share), rows*share
 	}
+	sample += fmt.Sprintf(" WHERE random() < %g", float64(n*rowsPerPart)/max(rows, 1)) // every row that is kept must be sorted
 	key, names := list(s.Split), make([]string, len(s.Split))
 	for i := range names {
 		names[i] = "k" + strconv.Itoa(i)

@@ -13,13 +13,10 @@ var wire = binary.BigEndian
 
 // printers holds the types that are fetched in binary, since printing them is most
 // of what an export would cost the server. Each gives just the text that it would.
+// Integers and numerics it prints as fast as it sends them in binary.
 var printers = map[uint32]printer{
-	pgtype.Int2OID:        func(dst, v []byte) []byte { return appendInt(dst, int64(int16(wire.Uint16(v)))) },
-	pgtype.Int4OID:        func(dst, v []byte) []byte { return appendInt(dst, int64(int32(wire.Uint32(v)))) },
-	pgtype.Int8OID:        func(dst, v []byte) []byte { return appendInt(dst, int64(wire.Uint64(v))) },
 	pgtype.Float4OID:      func(dst, v []byte) []byte { return float4.append(dst, float64(math.Float32frombits(wire.Uint32(v)))) },
 	pgtype.Float8OID:      func(dst, v []byte) []byte { return float8.append(dst, math.Float64frombits(wire.Uint64(v))) },
-	pgtype.NumericOID:     appendNumeric,
 	pgtype.UUIDOID:        appendUUID,
 	pgtype.DateOID:        appendDate,
 	pgtype.TimestampOID:   timestamps(' ', ""),
@@ -32,41 +29,6 @@ func appendUUID(dst, v []byte) []byte {
 	dst = append(hex.AppendEncode(dst, v[6:8]), '-')
 	dst = append(hex.AppendEncode(dst, v[8:10]), '-')
 	return hex.AppendEncode(dst, v[10:])
-}
-
-// appendNumeric reads a count of digits in base 10,000, the weight of the first,
-// a sign, the number of decimal places, and then those digits.
-func appendNumeric(dst, v []byte) []byte {
-	count, weight, places := int(wire.Uint16(v)), int(int16(wire.Uint16(v[2:]))), int(wire.Uint16(v[6:]))
-	switch wire.Uint16(v[4:]) {
-	case 0xC000:
-		return append(dst, "NaN"...)
-	case 0xD000:
-		return append(dst, "Infinity"...)
-	case 0xF000:
-		return append(dst, "-Infinity"...)
-	case 0x4000:
-		dst = append(dst, '-')
-	}
-	digit := func(i int) uint32 {
-		if i < 0 || i >= count {
-			return 0
-		}
-		return uint32(wire.Uint16(v[8+2*i:]))
-	}
-	dst = appendUint(dst, uint64(digit(min(weight, 0))))
-	for i := 1; i <= weight; i++ {
-		dst = append4(dst, digit(i))
-	}
-	if places == 0 {
-		return dst
-	}
-	dst = append(dst, '.')
-	end := len(dst) + places
-	for i := weight + 1; len(dst) < end; i++ {
-		dst = append4(dst, digit(i))
-	}
-	return dst[:end]
 }
 
 const microsPerDay = 24 * 60 * 60 * 1_000_000
@@ -98,7 +60,7 @@ func appendFarYear(dst []byte, year int64) (_ []byte, bc bool) {
 	if year <= 0 {
 		return append4(dst, uint32(1-year)), true
 	}
-	return appendInt(dst, year), false
+	return appendUint(dst, uint64(year)), false
 }
 
 // monthsAndDays holds the text of each day, from -03-01 to -02-29.

@@ -18,11 +18,9 @@ func samples() map[string][]string {
 	const reals = "0|-0|NaN|Infinity|-Infinity|0.0001|0.00009999999|100000|999999.94|1e6|1e-45|3.4028235e38"
 	values := map[string][]string{}
 	for name, edges := range map[string]string{
-		"int2": "0|-32768|32767", "int4": "-2147483648|2147483647", "int8": "-9223372036854775808|9223372036854775807",
 		"float4": reals, "float8": reals + "|1e23|1e15|999999999999999.9|5e-324|1.7976931348623157e308",
-		"numeric": "0|0.000|-0.00001|10000|1e40|1e-40|9999.9999|NaN|Infinity|-Infinity",
-		"uuid":    "00112233-4455-6677-8899-aabbccddeeff",
-		"date":    moments + "|5874897-12-31", "timestamp": moments, "timestamptz": moments,
+		"uuid": "00112233-4455-6677-8899-aabbccddeeff",
+		"date": moments + "|5874897-12-31", "timestamp": moments, "timestamptz": moments,
 	} {
 		values[name] = strings.Split(edges, "|")
 	}
@@ -41,7 +39,6 @@ func samples() map[string][]string {
 		add("float8", strconv.FormatFloat(math.Ldexp(1+random.Float64(), i%64-14), 'g', -1, 64))
 		add("float8", strconv.FormatFloat(math.Ldexp(float64(random.Int64N(1<<random.IntN(54))), -random.IntN(30)), 'g', -1, 64)) // ties
 		add("float4", strconv.FormatFloat(math.Ldexp(float64(random.Int64N(1<<random.IntN(25))), -random.IntN(20)), 'g', -1, 32))
-		add("numeric", []string{"", "-"}[i%2]+short(60))
 		day := "J" + strconv.Itoa(random.IntN(6_000_000))
 		add("date", day)
 		add([]string{"timestamp", "timestamptz"}[i%2], day+strconv.FormatFloat(random.Float64(), 'f', 12, 64)[1:])
@@ -89,7 +86,7 @@ func TestRowsAreEncodedWithNoAllocation(t *testing.T) { //nolint:paralleltest //
 		{OID: pgtype.Int8OID}, {OID: pgtype.Float8OID}, {OID: pgtype.TimestamptzOID}, {OID: pgtype.UUIDOID},
 		{OID: pgtype.NumericOID}, {OID: pgtype.TextOID}, {OID: pgtype.TextArrayOID, Element: pgtype.TextOID},
 	}
-	values := rowOf([][]byte{eight, eight, eight, make([]byte, 16), {0, 1, 0, 0, 0, 0, 0, 2, 0, 7}, []byte(`a "b"`), []byte(`{a,"b c"}`)})
+	values := rowOf([][]byte{[]byte("-12"), eight, eight, make([]byte, 16), []byte("7.00"), []byte(`a "b"`), []byte(`{a,"b c"}`)})
 	for _, out := range []string{"t.csv", "t.jsonl"} {
 		e, line := newEncoder(Spec{Out: out}, columns), make([]byte, 0, 1024)
 		if n := testing.AllocsPerRun(100, func() { e.appendRow(line, values) }); n > 0 {

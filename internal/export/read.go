@@ -43,6 +43,8 @@ func (r *reader) start(ctx context.Context) (err error) {
 	switch {
 	case r.source.byPage(): // every plan that is left gives rows as they lie
 		planning = serial + "SET LOCAL synchronize_seqscans = off; SET LOCAL enable_indexscan = off; SET LOCAL enable_indexonlyscan = off"
+	case r.part.Sorts:
+		planning = serial + "SET LOCAL enable_indexscan = off"
 	case len(r.source.Heaps) > 0 && len(r.export.Key) == 0: // by the index, even with no statistics
 		planning = serial + "SET LOCAL enable_sort = off"
 	}

@@ -21,7 +21,7 @@ type headStart struct {
 	folder   string                                  // a draft, which holds the files
 	complete func(context.Context) ([]ending, error) // of some partitions, in order
 	began    time.Time
-	pause    time.Duration
+	seen     int // how many were complete when it last asked
 
 	all    chan []ending
 	cancel context.CancelFunc
@@ -98,7 +98,7 @@ func (h *headStart) follow(ctx context.Context, visit func(block) error) error {
 }
 
 // await returns the endings of the first partitions, up to one that is not complete,
-// or those of all once finish is called. The longer a run, the less often it asks.
+// or those of all once finish is called. The longer a run or its plan, the less often it asks.
 func (h *headStart) await(ctx context.Context) (endings []ending, all bool, err error) {
 	for {
 		select {
@@ -106,11 +106,10 @@ func (h *headStart) await(ctx context.Context) (endings []ending, all bool, err 
 			return nil, false, context.Cause(ctx)
 		case endings = <-h.all:
 			return endings, true, nil
-		case <-time.After(max(25*time.Millisecond, time.Since(h.began)/50, h.pause)):
+		case <-time.After(max(25*time.Millisecond, time.Since(h.began)/50, time.Duration(h.seen)*100*time.Microsecond)):
 		}
-		asked := time.Now()
 		endings, err = h.complete(ctx)
-		if h.pause = 10 * time.Since(asked); err != nil {
+		if h.seen = len(endings); err != nil {
 			continue // the run deals with an outage
 		}
 		first := 0

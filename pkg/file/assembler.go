@@ -70,8 +70,8 @@ func (a *assembler) content(ctx context.Context, w io.Writer, l *layout, body <-
 	plain := relay{out: w, filling: one[:0], spare: other[:0]}
 	defer func() {
 		err = cmp.Or(err, plain.flush())
-		sparePages.Put(one)
-		sparePages.Put(other)
+		one.release()
+		other.release()
 	}()
 	err = plain.copyString(a.Header)
 	for err == nil {

@@ -3,8 +3,6 @@ package file
 import (
 	"os"
 	"slices"
-	"sync"
-	"unsafe"
 )
 
 // direct moves long runs of bytes to and from a file without the page cache, which
@@ -16,13 +14,6 @@ const (
 	pageSize    = 4 << 10
 	leastDirect = 256 << 10 // for less, waiting for the disk costs more than is saved
 )
-
-// pages is large enough for the runtime to start it at a page, as the disk requires.
-type pages [2 << 20]byte
-
-var sparePages = sync.Pool{New: func() any { return new(pages) }}
-
-func takePages() *pages { return sparePages.Get().(*pages) } //nolint:errcheck // the pool holds nothing else
 
 // write puts the whole pages of b on the disk, and the rest in the cache. That
 // includes any that the disk refuses, as not every file system allows this.
@@ -46,12 +37,12 @@ func (d direct) write(b []byte, offset int64) error {
 func (d direct) writePages(b []byte, offset int64) (done int) {
 	for piece := range slices.Chunk(b, len(pages{})) {
 		var err error
-		if uintptr(unsafe.Pointer(&piece[0]))%pageSize == 0 {
+		if address(piece)%pageSize == 0 {
 			_, err = d.file.WriteAt(piece, offset+int64(done))
 		} else {
 			aligned := takePages()
 			_, err = d.file.WriteAt(aligned[:copy(aligned[:], piece)], offset+int64(done))
-			sparePages.Put(aligned)
+			aligned.release()
 		}
 		if err != nil {
 			break
@@ -65,7 +56,7 @@ func (d direct) writePages(b []byte, offset int64) (done int) {
 // the file fit for no other reading.
 func (d direct) read(start, end int64, use func([]byte) error) error {
 	buffer := takePages()
-	defer sparePages.Put(buffer)
+	defer buffer.release()
 	uncached := end-start >= leastDirect && setDirect(d.file, true) == nil
 	for start < end {
 		before := start % pageSize

@@ -46,6 +46,23 @@ func TestDirectMovesAnyRunOfBytes(t *testing.T) {
 	}
 }
 
+func TestPagesAreAlignedAndNeverShared(t *testing.T) {
+	t.Parallel()
+	for range 2 {
+		taken := map[*pages]bool{}
+		for range 40 { // more than there are huge ones
+			p := takePages()
+			if taken[p] || address(p[:])%pageSize != 0 {
+				t.Fatalf("the buffer at %p is in use, or starts within a page", p)
+			}
+			taken[p] = true
+		}
+		for p := range taken {
+			p.release()
+		}
+	}
+}
+
 func TestRelayKeepsOrderAndReportsFailure(t *testing.T) {
 	t.Parallel()
 	want := make([]byte, 3*len(pages{})+11)

@@ -38,7 +38,7 @@ type rolling[T any] struct {
 	spool    *os.File // nil until there is an item for it
 	at       Rolled
 	midChunk bool
-	buffer   *pages // from the pool, for as long as there is a spool
+	buffer   *pages // held for as long as there is a spool
 	room     []byte // the buffer, unless an item outgrew it
 	ends     []byte
 }
@@ -187,7 +187,7 @@ func (w *rolling[T]) Close() error {
 		return nil
 	}
 	err := errors.Join(w.catchUp(), w.spool.Close()) // a retry continues from this spool
-	sparePages.Put(w.buffer)
+	w.buffer.release()
 	w.spool, w.buffer, w.room = nil, nil, nil
 	return err
 }
