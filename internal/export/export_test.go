@@ -1,10 +1,12 @@
 package export_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/windrow-batch/windrow"
@@ -55,6 +57,25 @@ func TestEverySourceGivesOneResultHoweverItIsSplit(t *testing.T) {
 				sameRows(t, exported(t, db, spec, windrow.Partitions(partitions))[0], copied(t, db, want))
 			}
 		})
+	}
+}
+
+func TestPartsAreFewWhereEachReadsEveryPage(t *testing.T) {
+	t.Parallel()
+	db := database(t, `CREATE TABLE t AS SELECT n, md5(n::text) AS hash, n AS twin, repeat('x', 900) AS rest FROM generate_series(1, 10000) n;
+		ALTER TABLE t ADD PRIMARY KEY (n); CREATE INDEX ON t (hash); ANALYZE t`)
+	parts := map[string]int32{}
+	for _, key := range []string{"n", "hash", "twin"} {
+		var count atomic.Int32
+		spec := export.Spec{Table: "t", Key: []string{key}, Out: filepath.Join(t.TempDir(), "t.csv")}
+		if err := run(t, db, spec, step.Hooks{BeforeStep: func(context.Context, *step.Env) error { count.Add(1); return nil }}); err != nil {
+			t.Fatal(err)
+		}
+		sameRows(t, contents(t, spec.Out)[0], copied(t, db, "TABLE t ORDER BY "+key))
+		parts[key] = count.Load()
+	}
+	if parts["hash"] > parts["n"]/2 || parts["twin"] > parts["n"]/2 {
+		t.Errorf("parts for each key: %v; want few where it is scattered or has no index", parts)
 	}
 }
 

@@ -2,7 +2,6 @@ package export
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,12 +27,6 @@ type part struct {
 // Size is about how many rows p holds.
 func (p part) Size() int64 { return p.Rows }
 
-// extent is about how large a source is.
-type extent struct {
-	rows, bytes int64
-	pages       int64 // of its longest heap
-}
-
 func (e export) plan(ctx context.Context, env *step.Env) ([]part, error) {
 	at, err := e.moment(env.Engine.Stages)
 	if err != nil {
@@ -49,28 +42,13 @@ func (e export) plan(ctx context.Context, env *step.Env) ([]part, error) {
 	if err != nil {
 		return nil, e.failed(err)
 	}
-	wanted := partition.ForBytes(env, size.bytes)
-	if len(s.Heaps) == 0 || len(e.Key) > 0 {
-		wanted = min(wanted, env.Grid) // with no index, each part costs a read of the whole
-	}
 	sorts, err := scattered(ctx, tx, s)
 	if err != nil {
 		return nil, e.failed(err)
 	}
-	if sorts && env.Engine.Settings.Partitions == 0 {
-		wanted = max(wanted/4, min(wanted, 2)) // each part reads most of the pages
-	}
-
-	var starts [][]string
-	switch {
-	case s.byPage():
-		for _, span := range partition.Spans(size.pages, wanted) {
-			starts = append(starts, []string{fmt.Sprintf("(%d,0)", span.Start)})
-		}
-	case len(s.Split) > 0 && wanted > 1:
-		if starts, err = e.sampleKeys(ctx, tx, s, size, wanted); err != nil {
-			return nil, e.failed(err)
-		}
+	starts, err := e.cut(ctx, env, tx, s, size, sorts)
+	if err != nil {
+		return nil, e.failed(err)
 	}
 	parts := make([]part, max(len(starts), 1))
 	for i := range parts {
@@ -87,41 +65,29 @@ func (e export) plan(ctx context.Context, env *step.Env) ([]part, error) {
 	return parts, nil
 }
 
-// measure asks the planner and the catalog, and reads no row.
-func (e export) measure(ctx context.Context, tx pgx.Tx, s source) (size extent, err error) {
-	result := e.query(ctx, tx, "EXPLAIN (FORMAT JSON) SELECT * FROM "+s.From).Read()
-	if result.Err != nil {
-		return size, result.Err
+// cut returns where each part starts, or nothing if there is to be one.
+func (e export) cut(ctx context.Context, env *step.Env, tx pgx.Tx, s source, size extent, sorts bool) ([][]string, error) {
+	wanted := partition.ForBytes(env, size.bytes)
+	if len(s.Heaps) == 0 || len(e.Key) > 0 {
+		wanted = min(wanted, env.Grid) // with no index, each part costs a read of the whole
 	}
-	var explained [1]struct {
-		Plan struct {
-			Rows  float64 `json:"Plan Rows"`
-			Width float64 `json:"Plan Width"`
-		}
+	if s.byPage() {
+		return each(partition.Spans(size.pages, wanted), func(span partition.Span) []string { return []string{fmt.Sprintf("(%d,0)", span.Start)} }), nil
 	}
-	if err := json.Unmarshal(result.Rows[0][0], &explained); err != nil {
-		return size, err
+	if len(s.Split) == 0 || wanted == 1 {
+		return nil, nil
 	}
-	const plausible = 1e12
-	rows := min(explained[0].Plan.Rows, plausible)
-	if size.rows, size.bytes = int64(rows), int64(rows*explained[0].Plan.Width); len(s.Heaps) == 0 {
-		return size, nil
+	starts, err := e.sampleKeys(ctx, tx, s, size, wanted)
+	if err != nil || len(starts) <= 2 || env.Engine.Settings.Partitions > 0 {
+		return starts, err
 	}
-	return size, tx.QueryRow(ctx, `
-		SELECT coalesce(sum(pg_table_size(heap)), 0)::bigint, coalesce(max(pg_relation_size(heap)), 0) / current_setting('block_size')::int
-		FROM unnest($1::oid[]) heap`, s.Heaps).Scan(&size.bytes, &size.pages)
-}
-
-// scattered reports whether the statistics show a table's rows to lie in little relation to their key.
-func scattered(ctx context.Context, tx pgx.Tx, s source) (found bool, err error) {
-	if len(s.Heaps) == 0 || len(s.Split) == 0 {
-		return false, nil
+	rereads, err := e.rereads(ctx, tx, s, part{From: starts[1], To: starts[2]}, size)
+	if err != nil || !rereads && !sorts {
+		return starts, err
 	}
-	err = tx.QueryRow(ctx, `
-		SELECT coalesce(avg(abs(correlation)) < 0.5, false) FROM unnest($1::oid[]) heap, pg_identify_object_as_address('pg_class'::regclass, heap, 0) o,
-		LATERAL (SELECT correlation FROM pg_stats WHERE schemaname = o.object_names[1]::name AND tablename = o.object_names[2]::name AND attname = $2 OFFSET 0) s`,
-		s.Heaps, s.Split[0].Name).Scan(&found)
-	return found, err
+	// Each part reads most of the pages, so there should be few: about one for each slot.
+	const merged = 4
+	return each(partition.Spans(int64(len(starts)), max(len(starts)/merged, 2)), func(span partition.Span) []string { return starts[span.Start] }), nil
 }
 
 // sampleKeys returns the first key of each of up to n even ranges, in order.

@@ -102,9 +102,9 @@ func (e export) lock(ctx context.Context, tx pgx.Tx, from string) ([]pgconn.Fiel
 	return fields, e.failed(err)
 }
 
-// query runs sql, which can be only one statement, with the spec's arguments.
-func (e export) query(ctx context.Context, tx pgx.Tx, sql string) *pgconn.ResultReader {
-	return tx.Conn().PgConn().ExecParams(ctx, sql, e.arguments(nil), nil, nil, nil)
+// query runs sql, which can be only one statement, with the spec's arguments and then more.
+func (e export) query(ctx context.Context, tx pgx.Tx, sql string, more ...string) *pgconn.ResultReader {
+	return tx.Conn().PgConn().ExecParams(ctx, sql, e.arguments(more), nil, nil, nil)
 }
 
 // arguments returns the spec's and then more. None is nil, which would be NULL.

@@ -2,6 +2,7 @@ package file
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"sync"
 
@@ -18,7 +19,7 @@ type blockSource func(ctx context.Context, visit func(block) error) error
 func (o Output) assemble(ctx context.Context, folder string, blocks blockSource) (Manifest, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	a := &assembly{Output: o, folder: folder, fail: fail, taken: map[string]bool{}}
+	a := &assembly{Output: o, folder: folder, fail: fail, taken: map[string]bool{}, syncing: make(chan struct{}, 16)}
 	if err := flow.Guard(func() error { return a.layOut(ctx, blocks) }); err != nil { // Suffix and Footer may panic
 		fail(err)
 	}
@@ -41,6 +42,7 @@ type assembly struct {
 	body    chan extent     // of the last
 	taken   map[string]bool // their names
 	idle    chan *assembler
+	syncing chan struct{} // a place for each file that waits for the disk
 	writing sync.WaitGroup
 }
 
@@ -114,13 +116,26 @@ func (a *assembly) beginFile(ctx context.Context, itemBytes int64) error {
 	l, body := &layout{ManifestFile: ManifestFile{Name: name}}, make(chan extent, blocksAhead)
 	a.files, a.body = append(a.files, l), body
 	a.writing.Go(func() {
-		if err := writer.write(ctx, filepath.Join(a.folder, name), l, body); err != nil {
+		if err := a.write(ctx, writer, l, body); err != nil {
 			a.fail(err)
-			return
 		}
-		a.idle <- writer
 	})
 	return nil
+}
+
+// write makes one file. Its assembler goes on to the next while the disk catches up.
+func (a *assembly) write(ctx context.Context, writer *assembler, l *layout, body <-chan extent) error {
+	f, err := create(filepath.Join(a.folder, l.Name))
+	if err != nil {
+		return err
+	}
+	if err = writer.write(ctx, f, l, body); err == nil {
+		a.syncing <- struct{}{}
+		a.idle <- writer
+		err = f.Sync()
+		<-a.syncing
+	}
+	return errors.Join(err, f.Close())
 }
 
 func (a *assembly) endFile() {

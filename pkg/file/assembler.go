@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"hash"
 	"io"
 	"os"
@@ -35,16 +34,12 @@ func newAssemblers(o Output, itemBytes int64) chan *assembler {
 	return idle
 }
 
-// write makes a file of body, and notes its size and checksum in l.
-func (a *assembler) write(ctx context.Context, path string, l *layout, body <-chan extent) (err error) {
+// write fills f with body, and notes its size and checksum in l.
+func (a *assembler) write(ctx context.Context, f *os.File, l *layout, body <-chan extent) (err error) {
 	if a.packer == nil && a.packing() != "" {
 		if a.packer, err = newPacker(a.packing(), a.cores); err != nil {
 			return err
 		}
-	}
-	f, err := create(path)
-	if err != nil {
-		return err
 	}
 	out := &sink{file: f}
 	if a.Manifest {
@@ -59,10 +54,7 @@ func (a *assembler) write(ctx context.Context, path string, l *layout, body <-ch
 	if l.Bytes = out.size; a.Manifest {
 		l.SHA256 = hex.EncodeToString(out.sum.Sum(nil))
 	}
-	if err == nil {
-		err = f.Sync()
-	}
-	return errors.Join(err, f.Close())
+	return err
 }
 
 func (a *assembler) content(ctx context.Context, w io.Writer, l *layout, body <-chan extent) (err error) {
