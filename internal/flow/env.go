@@ -35,6 +35,9 @@ type Engine struct {
 
 	mu      sync.Mutex
 	results map[string]JSON
+
+	indexed sync.Once
+	twins   map[content][]Input // Inputs, for Current, which is asked about each of them
 }
 
 // Records is what the instance has stored so far.

@@ -32,16 +32,22 @@ type Source interface {
 // Current returns in as this execution knows it. A stored plan names the file
 // that the first execution saw, which may have been moved since.
 func (e *Engine) Current(in Input) Input {
-	if slices.Contains(e.Inputs, in) {
-		return in
-	}
-	for _, known := range e.Inputs {
-		if known.Digest == in.Digest && known.Version == in.Version {
-			return known
+	e.indexed.Do(func() {
+		e.twins = make(map[content][]Input, len(e.Inputs))
+		for _, known := range e.Inputs {
+			e.twins[known.content()] = append(e.twins[known.content()], known)
 		}
+	})
+	if twins := e.twins[in.content()]; len(twins) > 0 && !slices.Contains(twins, in) {
+		return twins[0]
 	}
 	return in
 }
+
+// content is what stays the same when an input is moved.
+type content struct{ digest, version string }
+
+func (in Input) content() content { return content{in.Digest, in.Version} }
 
 // Origin has the same fields as step.Origin, which documents them.
 type Origin struct {

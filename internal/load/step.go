@@ -16,6 +16,8 @@ type loader struct {
 	Spec
 	name   string
 	inputs func(flow.JSON) ([]file.Input, error)
+
+	surveyed lastSurvey
 }
 
 // Step loads the files that inputs picks from the job's parameters. For a table

@@ -8,6 +8,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,8 +17,28 @@ import (
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
-// survey looks at the start of each input, several at a time. Of several failures, it returns the first input's.
+// lastSurvey is kept because admission, the scan and the load all ask for the same.
+type lastSurvey struct {
+	sync.Mutex
+	sources []source
+}
+
+// survey returns the sources of inputs, which the caller must not change.
 func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
+	l.surveyed.Lock()
+	defer l.surveyed.Unlock()
+	if slices.EqualFunc(l.surveyed.sources, inputs, func(s source, in file.Input) bool { return s.Input == in && in.Version != "" }) {
+		return l.surveyed.sources, nil
+	}
+	sources, err := l.surveyAll(ctx, env, inputs)
+	if ctx.Err() == nil { // or a sample may have been cut short
+		l.surveyed.sources = sources
+	}
+	return sources, err
+}
+
+// surveyAll looks at the start of each input, several at a time. Of several failures, it returns the first input's.
+func (l *loader) surveyAll(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
 	sources, failures := make([]source, len(inputs)), make([]error, len(inputs))
 	surveyors, unfailed := errgroup.WithContext(context.WithoutCancel(ctx))
 	surveyors.SetLimit(min(2*runtime.GOMAXPROCS(0), 8))

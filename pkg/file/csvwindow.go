@@ -95,7 +95,11 @@ func (r *windowReader) open(ctx context.Context, env *step.Env, in Input, encodi
 	if err != nil {
 		return err
 	}
-	r.textWindow = newTextWindow(content, offset, r.size, mark)
+	size := r.size
+	if in.Version != "" && in.Packing == "" && encoding == "" { // with room to meet the end, in one of many small files
+		size = int(min(int64(size), in.Size+1))
+	}
+	r.textWindow = newTextWindow(content, offset, size, mark)
 	r.limit = min(cmp.Or(env.Engine.Settings.MaxRecordBytes, DefaultMaxRecordBytes), 1<<30) // a Row counts in 32 bits
 	r.origin = step.Origin{Input: env.Engine.Current(flow.Input(in)).Location, Unit: flow.UnitByte}
 	if encoding != "" {

@@ -119,7 +119,7 @@ func detectDialect(head []byte, whole, tsv bool, options CSVOptions) (Dialect, e
 	var s csvSample
 	if delimiter != 0 {
 		s = sample(delimiter)
-	} else if s, err = chooseDelimiter(sample, tsv); err != nil {
+	} else if s, err = chooseDelimiter(head, sample, tsv); err != nil {
 		return Dialect{}, err
 	}
 	if len(s.rows) == 0 {

@@ -35,9 +35,10 @@ type sampleRow struct {
 
 func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
 	s := csvSample{Dialect: d, head: head, start: start}
-	p := newCSVParser(d, maxCSVColumns)
+	p := newCSVParser(d, min(bytes.Count(head, []byte{d.Delimiter})+1, maxCSVColumns))
 	var marks bytemap.Map
 	marks.Fill(head, d.Delimiter, '"')
+	var encoded []byte
 	for start < len(head) && len(s.rows) < maxSampleRows {
 		end, next := p.parse(head, marks, start, whole)
 		if next < 0 {
@@ -49,10 +50,12 @@ func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
 		}
 		if p.fault == csvSound && p.count <= maxCSVColumns {
 			values := p.fields[:p.count]
-			for _, value := range values {
-				row.cells = append(row.cells, string(value))
+			row.cells = make([]string, len(values))
+			for i, value := range values {
+				row.cells[i] = string(value)
 			}
-			row.plain = bytes.Equal(CSVEncoder{Delimiter: d.Delimiter}.AppendRow(nil, values), head[row.start:next])
+			encoded = CSVEncoder{Delimiter: d.Delimiter}.AppendRow(encoded[:0], values)
+			row.plain = bytes.Equal(encoded, head[row.start:next])
 		}
 		s.rows = append(s.rows, row)
 	}
@@ -80,9 +83,12 @@ func (s *csvSample) measure() {
 }
 
 // chooseDelimiter takes the delimiter that divides the most rows alike.
-func chooseDelimiter(sample func(delimiter byte) csvSample, tsv bool) (csvSample, error) {
+func chooseDelimiter(head []byte, sample func(delimiter byte) csvSample, tsv bool) (csvSample, error) {
 	var dividing []csvSample
 	for _, delimiter := range []byte(usualDelimiters) {
+		if bytes.IndexByte(head, delimiter) < 0 {
+			continue
+		}
 		s := sample(delimiter)
 		if tsv && delimiter == '\t' && s.dividesFirstRow() {
 			return s, nil
