@@ -52,7 +52,7 @@ var powersOfFive = func() (powers [21]uint64) {
 	return powers
 }()
 
-// appendPlain prints with no exponent, three times as fast as strconv, since in this
+// appendPlain prints with no exponent, faster than strconv can, since in this
 // range 128 bits hold every product exactly.
 func (f *floats) appendPlain(dst []byte, v float64) []byte {
 	const stored, bias = 52, 1023

@@ -19,7 +19,7 @@ import (
 type row []byte
 
 // stream reads a query's rows from the socket straight into the memory of their chunk.
-// pgx would copy each twice and take it apart, which costs half as much as printing it.
+// pgx would copy each twice and take it apart first.
 type stream struct {
 	conn    *pgconn.PgConn
 	unwatch func() bool

@@ -134,8 +134,9 @@ func (w *rolling[T]) fill(items []T, offset int64, startsChunk bool) (block []by
 		return nil, n - 1, errors.New("one item encodes to 4 GiB or more")
 	}
 	putBlockHead(block[head:], n, len(block)-body, startsChunk)
-	w.room, w.ends = append(block, ends...), ends
-	return w.room[head:], n, nil
+	block = append(block, ends...)
+	w.room, w.ends = block, ends
+	return block[head:], n, nil
 }
 
 // begin starts a spool that continues from the checkpoint.
