@@ -103,6 +103,9 @@ func TestOpenMeaningsNeedAFlag(t *testing.T) {
 	s.holds("(SELECT day, n FROM t)", "(2000-01-01,0.00) (2024-04-03,2.00) (2024-04-25,1.00) (,1234.00)")
 	s.completes(s.load("c.csv", "at\n2024-01-01 12:00\n", flags+" --time-zone Europe/Berlin"), all(1))
 	s.holds("(SELECT max(at) = '2024-01-01 11:00Z' FROM t)", "(t)")
+	s.completes(s.load("d.csv", "at\n2024-01-02 12:00:00\n", flags+" --time-zone Europe/Berlin"), all(1))
+	s.completes(s.load("e.csv", "at\n2024-01-03 12:00:00.5\n", flags+" --time-zone UTC"), all(1))
+	s.holds("(SELECT count(*) FROM t WHERE at IN ('2024-01-02 11:00Z', '2024-01-03 12:00:00.5Z'))", "(2)")
 }
 
 func TestColumnsAreMatchedOrMapped(t *testing.T) {

@@ -20,15 +20,6 @@ func halfWord(text string) uint64 {
 	return uint64(uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24)
 }
 
-// shortWord is Word for a text of one to seven bytes, with zeros after them.
-func shortWord(text string) uint64 {
-	n := uint(len(text))
-	if n >= 4 {
-		return halfWord(text) | halfWord(text[n-4:])<<(8*(n-4)&63)
-	}
-	return uint64(text[0]) | uint64(text[n/2])<<(8*(n/2)&63) | uint64(text[n-1])<<(8*(n-1)&63)
-}
-
 // OverNine is 0 if no byte of word is over nine. Otherwise its lowest bit lies in the first that is.
 func OverNine(word uint64) uint64 { return (word + 0x76*ones | word) & tops }
 
@@ -48,18 +39,22 @@ var PowersOfTen = [20]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e1
 // Digits continues the number n with the digits that text begins with, eight at a
 // time, and says how many there were. More than 19 in all may overflow.
 func Digits(n uint64, text string) (_ uint64, count int) {
-	for count < len(text) {
-		var word uint64
-		if rest := text[count:]; len(rest) >= 8 {
-			word = Word(rest) ^ zeros
-		} else {
-			word = shortWord(rest) ^ zeros
+	for ; ; count += 8 {
+		var word uint64 // with zeros after the text's end
+		switch left := uint(len(text) - count); {
+		case left >= 8:
+			word = Word(text[count:])
+		case len(text) >= 8:
+			word = Word(text[len(text)-8:]) >> 8 >> ((56 - 8*left) & 63)
+		case left >= 4:
+			word = halfWord(text) | halfWord(text[len(text)-4:])<<((8*left-32)&63)
+		case left > 0:
+			word = uint64(text[0]) | uint64(text[left/2])<<(left/2*8&63) | uint64(text[left-1])<<((8*left-8)&63)
 		}
-		if other := OverNine(word); other != 0 {
+		if other := NotDigits(word); other != 0 {
 			found := bits.TrailingZeros64(other) >> 3 & 7
-			return n*PowersOfTen[found] + decimal(word<<8<<(56-8*found)), count + found
+			return n*PowersOfTen[found] + decimal((word^zeros)<<8<<(56-8*found)), count + found
 		}
-		n, count = n*1e8+decimal(word), count+8
+		n = n*1e8 + decimal(word^zeros)
 	}
-	return n, count
 }

@@ -18,6 +18,7 @@ type preparer struct {
 	table     *table
 	decoder   *decoder
 	keys      []int
+	utc       bool // times that name no zone are in UTC
 	shapes    map[string]*shape
 	shortcuts shortcuts
 
@@ -91,6 +92,8 @@ func (p *preparer) text(ctx context.Context, r *record, slot int, from *cell) (t
 		text, err = p.convert(ctx, &p.scratch, from, c, len(r.source.Commas) > 0 && r.source.Commas[from.from.name])
 	}
 	switch {
+	case text != nil && c.kind == kindTimestampTZ && p.utc:
+		text = inUTC(&p.scratch, text)
 	case err != nil || text != nil || p.keys == nil:
 	case slices.Contains(p.keys, slot):
 		err = errors.New("it is a key, and has no value")

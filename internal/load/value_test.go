@@ -92,6 +92,18 @@ func TestSpellings(t *testing.T) {
 }
 
 // Whatever date we let through means what Postgres makes of it in the order that it was written in.
+func TestOnlyTimesWithNoZoneAreGivenUTC(t *testing.T) {
+	t.Parallel()
+	for text, suffix := range map[string]string{
+		"2024-03-04 01:02:03": "Z", "2024-03-04T01:02:03.25": "Z", "2024-03-04 01:02:03+02": "", "2024-03-04 01:02:03.5-0130": "",
+		"2024-03-04 01:02:03 PM": "", "2024-03-04 01:02:03Z": "", "2024-03-04 01:02:03 BC": "", "2024-03-04 01:02:3Z": "", "2024-03-04": "",
+	} {
+		if got := inUTC(new([]byte), []byte(text)); string(got) != text+suffix {
+			t.Errorf("%s becomes %s", text, got)
+		}
+	}
+}
+
 func TestDatesAgreeWithPostgres(t *testing.T) {
 	t.Parallel()
 	db := pgtest.Pool(t)

@@ -40,7 +40,8 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 	}
 	p.decoder = newDecoder(&w.Spec, t)
 	p.decoder.cells = make([]cell, len(t.columns))
-	return nil
+	p.utc, err = w.readsInUTC(ctx, env.DB, t)
+	return err
 }
 
 func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []row) error {
@@ -64,13 +65,6 @@ func (w *writer) Sift(ctx context.Context, tx pgx.Tx, rows []row, room int) ([]s
 		return nil, err
 	}
 	return shapes[0].encoder.Sift(ctx, tx, w.gather(rows, shapes[0]), room)
-}
-
-func (w *writer) setZone(ctx context.Context, tx pgx.Tx) (err error) {
-	if w.TimeZone != "" {
-		_, err = tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true)`, w.TimeZone)
-	}
-	return flow.FromDB(err)
 }
 
 func shapesOf(rows []row) (shapes []*shape) {
