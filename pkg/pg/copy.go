@@ -64,7 +64,7 @@ func (w *copyWriter[T]) appender(ctx context.Context, tx pgx.Tx, items []T) (app
 // there on, so that only this row is encoded twice.
 func (w *copyWriter[T]) encode(items []T, from int) error {
 	row := &w.row
-	row.asText = false
+	row.asText = w.textOnly
 	for i := from; i < len(items); {
 		row.beginRow(i, row.asText)
 		before := len(row.buf)

@@ -143,8 +143,32 @@ func TestRowLevelSecurity(t *testing.T) {
 
 func TestRowMayReferToALaterOne(t *testing.T) {
 	t.Parallel()
-	env := database(t, `CREATE TABLE t (id int PRIMARY KEY, v int REFERENCES t)`)
-	wantRejects(t, write(t, env, pairs("t"), "1,2", " 2,2"), "")
+	items := make([]string, 500)
+	for i := range items {
+		items[i] = fmt.Sprint(i+1, ",500")
+	}
+	items[1] = " " + items[1] // which needs the text format
+	for name, sql := range map[string]string{
+		"table": `CREATE TABLE t (id int PRIMARY KEY, v int REFERENCES t)`,
+		"partition, to its parent": `CREATE TABLE p (id int PRIMARY KEY, v int REFERENCES p) PARTITION BY RANGE (id);
+			CREATE TABLE t PARTITION OF p DEFAULT`,
+		"only in a partition": `CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+			CREATE TABLE p PARTITION OF t DEFAULT; ALTER TABLE p ADD FOREIGN KEY (v) REFERENCES p`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			wantRejects(t, write(t, database(t, sql), pairs("t"), items...), "")
+		})
+	}
+}
+
+func TestNullOfATypeWithNoBinaryForm(t *testing.T) {
+	t.Parallel()
+	env := database(t, `CREATE DOMAIN d AS aclitem; CREATE TABLE t (id int, v d)`)
+	nulls := pg.Copy("t", func(id string, row *pg.Row) { row.Text("id", id); row.Null("v") })
+	wantRejects(t, write(t, env, nulls, "1"), "")
+	wantRejects(t, encode(t, env, []string{"id", "v"}, nil, [][]byte{[]byte("2"), nil}), "")
+	wantRows(t, env.DB, `SELECT id::text FROM t WHERE v IS NULL ORDER BY id`, "1", "2")
 }
 
 func TestMistakesFailTheStep(t *testing.T) {

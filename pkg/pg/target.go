@@ -22,7 +22,8 @@ type target struct {
 	bareName      string // with no schema or quotes
 	insertOnly    bool   // COPY is not allowed
 	deferrable    bool   // some constraint may wait for the commit
-	selfReferring bool   // it has a foreign key to itself
+	selfReferring bool   // it has a foreign key to itself, or within its tree of partitions
+	textOnly      bool   // some column's type has no binary form, not even for a NULL
 }
 
 // Open refuses if a table is no longer the one to which an unfinished step has committed
@@ -78,8 +79,10 @@ func (t *target) inspect(ctx context.Context, db querier, columns []column) erro
 			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $1 AND attname = ANY($2) AND attgenerated <> ''),
 			relname::text, row_security_active($1) OR relkind = 'v',
 			relkind = 'v' OR EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND (tgrelid = $1 OR tgrelid IN (SELECT relid FROM pg_partition_tree($1)))),
-			EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND confrelid = $1)
-		FROM pg_class WHERE oid = $1::oid`, t.oid, names).Scan(&oids, &generated, &t.bareName, &t.insertOnly, &t.deferrable, &t.selfReferring)
+			EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY($1::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($1)))
+				AND (confrelid = $1 OR pg_partition_root(confrelid) = pg_partition_root($1))),
+			EXISTS (SELECT FROM typed JOIN pg_type ON oid = type WHERE typreceive = 0)
+		FROM pg_class WHERE oid = $1::oid`, t.oid, names).Scan(&oids, &generated, &t.bareName, &t.insertOnly, &t.deferrable, &t.selfReferring, &t.textOnly)
 	if err != nil {
 		return fmt.Errorf("look up the columns of %s: %w", t.table, flow.FromDB(err))
 	}
