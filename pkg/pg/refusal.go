@@ -15,8 +15,8 @@ import (
 )
 
 // copyPlace finds the row and column in the context of a COPY error. The server
-// may translate that text, so it is only ever a hint.
-var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)(?:, column ([^:\n]+))?`)
+// may translate that text, and a few languages change its order, so it is only ever a hint.
+var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, \pL+ (\d+)(?:, \pL+ ([^:\n]+))?`)
 
 // refusal turns the error of a write into a reject if it is about the data. first
 // is the index of the item with which the failed statement began.
@@ -34,7 +34,7 @@ func (t *target) refusal(err error, first int) error {
 		return step.Reject(reason)
 	}
 	if place[2] != "" {
-		reason.text = fmt.Sprintf("column %q: %s", place[2], reason.text)
+		reason.text = fmt.Sprintf("column %q: %s", strings.TrimSpace(place[2]), reason.text)
 	}
 	line, _ := strconv.Atoi(place[1]) // a wrong guess does no harm
 	return step.Suspect(first+line-1, step.Reject(reason))
@@ -45,7 +45,8 @@ func (t *target) refusal(err error, first int) error {
 func (t *target) stoppedAt(err error) int {
 	line := 0
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		if rest, ok := strings.CutPrefix(pgErr.Where, "COPY "+t.bareName+", line "); ok {
+		if rest, ok := strings.CutPrefix(pgErr.Where, "COPY "+t.bareName+", "); ok {
+			_, rest, _ = strings.Cut(rest, " ") // after the word for "line"
 			number, _ := bytemap.Digits(0, rest)
 			line = int(number)
 		}
