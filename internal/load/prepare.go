@@ -151,6 +151,10 @@ func (p *preparer) shapeOf(ctx context.Context, cells []cell) (_ *shape, err err
 	if s.encoder, err = pg.NewEncoder(ctx, p.env, p.table.name, names); err != nil {
 		return nil, err
 	}
+	const mostSlots = 1 << 18 // each column with a default can double the number of shapes
+	if len(p.shapes)*len(p.mask) > mostSlots {
+		clear(p.shapes)
+	}
 	p.shapes[string(p.mask)] = s
 	return s, nil
 }

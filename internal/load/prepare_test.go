@@ -67,3 +67,43 @@ func TestNothingIsAllocatedPerRow(t *testing.T) { //nolint:paralleltest // it co
 		}
 	}
 }
+
+func TestLayoutsHoldNoRecords(t *testing.T) { //nolint:paralleltest // it weighs the heap of the whole process
+	const optional, layouts, rowBytes = 6, 1 << 6, 300 << 10
+	env := steptest.Env(t)
+	env.DB = pgtest.Pool(t)
+	columns := "v text"
+	for i := range optional {
+		columns += fmt.Sprintf(", c%d int DEFAULT 0", i)
+	}
+	if _, err := env.DB.Exec(t.Context(), "CREATE TABLE t ("+columns+")"); err != nil {
+		t.Fatal(err)
+	}
+	w := &writer{loader: &loader{Spec: Spec{Table: "t"}}, tableName: "t"}
+	if err := w.Open(t.Context(), env, step.None{}); err != nil {
+		t.Fatal(err)
+	}
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the first leaves what is in pools
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, r := heap(), &record{source: &source{Format: file.FormatJSONLines}}
+	for layout := range layouts {
+		data := fmt.Appendf(nil, `{"v":"%s"`, strings.Repeat("x", rowBytes))
+		for i := range optional {
+			if layout>>i&1 == 1 {
+				data = fmt.Appendf(data, `,"c%d":1`, i)
+			}
+		}
+		r.data = append(data, '}')
+		if _, err := w.prepare(t.Context(), r); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if held := heap() - before; held > layouts*rowBytes/4 || len(w.preparer.shortcuts.byLayout) != layouts {
+		t.Errorf("%d layouts hold %d KiB", len(w.preparer.shortcuts.byLayout), held>>10)
+	}
+}

@@ -60,6 +60,9 @@ func (p *preparer) shortcutFor(ctx context.Context, r *record) *shortcut {
 	} else if same && s.known {
 		return s.last
 	}
+	if s.last != nil { // or each layout would hold on to its last record
+		clear(s.last.texts[:len(s.last.lanes)])
+	}
 	const mostLayouts, longest = 1000, 16 << 10 // keys may be data, and then have no end
 	var found bool
 	layout := s.object.Layout()

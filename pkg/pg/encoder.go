@@ -38,6 +38,9 @@ const textRun = 2000
 
 // NewEncoder returns an Encoder for some columns of a table.
 func NewEncoder(ctx context.Context, env *step.Env, table string, columns []string) (*Encoder, error) {
+	if len(columns) == 0 {
+		return nil, errors.New("an Encoder needs at least one column")
+	}
 	e := &Encoder{copier: copier{target: target{table: table}}}
 	for _, name := range columns {
 		e.columns, e.limits = append(e.columns, column{name: name}), append(e.limits, noLimit)
@@ -67,7 +70,7 @@ func (e *Encoder) Encode(ctx context.Context, texts [][]byte, review *Review) (_
 	}
 	// A row may refer to a later one only within a statement, and so in one format.
 	done := false
-	if e.asText == 0 && !e.copier.insertOnly && !e.copier.selfReferring {
+	if e.asText == 0 && !e.copier.insertOnly && !e.copier.selfReferring && !e.copier.textOnly {
 		if done, err = e.encodeBinary(ctx, texts, review); !done && err == nil {
 			e.asText = textRun
 		}
@@ -81,7 +84,11 @@ func (e *Encoder) Encode(ctx context.Context, texts [][]byte, review *Review) (_
 	if len(e.buf) >= 1<<30 {
 		return Encoded{}, step.Reject(errors.New("the row is longer than the 1 GiB that Postgres takes"))
 	}
-	return Encoded{&step.Keep(ctx, e.buf)[0], uint32(len(e.buf)), !done}, nil
+	row := Encoded{&step.Keep(ctx, e.buf)[0], uint32(len(e.buf)), !done}
+	if cap(e.buf) > frameBytes { // a caller may have thousands of Encoders
+		e.buf = nil
+	}
+	return row, nil
 }
 
 func (e *Encoder) encodeBinary(ctx context.Context, texts [][]byte, review *Review) (ok bool, err error) {
