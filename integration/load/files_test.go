@@ -19,6 +19,8 @@ func TestNoRecords(t *testing.T) {
 	s.completes(s.again("empty.csv", "--table never"), all(0))
 	s.holds("(SELECT to_regclass('never'))", "()")
 	s.again("none-*.csv", "--table t").Exits(exitRefused).Says("none-*.csv")
+	s.again("a.csv", "--table t --mode upsert").Exits(exitRefused).Says("needs a key", "--key")
+	s.again("a.csv", "--table t --key id").Exits(exitRefused).Says("only with the mode upsert", "--mode")
 }
 
 func TestTheSplitNeverShows(t *testing.T) {
@@ -135,6 +137,7 @@ func TestMissingTableKeepsEveryValue(t *testing.T) {
 	s.defines("sales.kinds", "code text, big numeric, yes boolean, day date, at timestamp without time zone, zoned timestamp with time zone, ip text, a text, a_2 text")
 	s.completes(s.load("j.jsonl", `{"s":"12","n":1}`+"\n"+`{"n":2.50,"o":{"a":[1]}}`, "--table j"), all(2))
 	s.defines("j", "s text, n numeric, o jsonb")
+	s.load("names.csv", "id,bornIn,order\n1,2,3\n", "--table names").Exits(0).Says(`(id bigint, "bornIn" bigint, "order" bigint)`)
 
 	odd := "n\n" + numbered(50, func(i int) string { return fmt.Sprint(i) }) + "n/a\n"
 	s.load("odd.csv", odd, "--table odd").Exits(exitFailed).Says(`column "n"`, "n/a", "line 52", "--type")

@@ -47,7 +47,7 @@ func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs []fil
 		t.columns[i].Type = given
 	}
 	var doubts []error
-	var additions, shown []string
+	var additions, names, types []string
 	for i, f := range found {
 		c := &t.columns[i]
 		if c.Type == "" {
@@ -63,14 +63,20 @@ func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs []fil
 			}
 		}
 		// The line end closes any comment in a type's name.
-		additions, shown = append(additions, "ADD "+quote(c.Name)+" "+c.Type+"\n"), append(shown, c.Name+" "+c.Type)
+		additions = append(additions, "ADD "+quote(c.Name)+" "+c.Type+"\n")
+		names, types = append(names, c.Name), append(types, c.Type)
 	}
 	if len(doubts) > 0 && !l.DryRun { // a dry run goes on, and lists all such values
 		return nil, step.Hint(errors.Join(doubts...),
 			"to keep a column as it is written, pass --type COLUMN=text; to set odd values aside, its type and --max-rejects N; if they stand for nothing, --null TEXT")
 	}
 	if !l.DryRun {
-		env.Log.InfoContext(ctx, fmt.Sprintf("creating %s (%.2000s)", name.sql, strings.Join(shown, ", ")))
+		shown, err := value[string](ctx, env.DB, `SELECT string_agg(format('%I %s', name, type), ', ' ORDER BY n)
+			FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS c(name, type, n)`, names, types)
+		if err != nil {
+			return nil, err
+		}
+		env.Log.InfoContext(ctx, fmt.Sprintf("creating %s (%.2000s)", name.sql, shown))
 	}
 	return []string{"ALTER TABLE " + stage.location + " " + strings.Join(additions, ", ")}, nil
 }

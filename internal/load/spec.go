@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/windrow-batch/windrow/pkg/file"
+	"github.com/windrow-batch/windrow/pkg/step"
 )
 
 // Mode says what becomes of the rows that a table already holds.
@@ -72,8 +73,11 @@ func (s Spec) Check() error {
 	oneOf("date order", s.DateOrder, "dmy", "mdy", "ymd")
 	oneOf("rule for spaces", s.Spaces, "keep", "trim")
 	oneOf("decimal mark", s.Decimal, "point", "comma")
-	require(s.Mode != Upsert || len(s.Key) > 0, "an upsert needs a key: the columns by which a record finds its row")
-	require(s.Mode == Upsert || len(s.Key) == 0, "a key goes only with the mode upsert")
+	if s.Mode == Upsert && len(s.Key) == 0 {
+		problems = append(problems, step.Hint(errors.New("an upsert needs a key"), "name the columns by which a record finds its row with --key"))
+	} else if s.Mode != Upsert && len(s.Key) > 0 {
+		problems = append(problems, step.Hint(errors.New("a key goes only with the mode upsert"), "set --mode to upsert, or leave out --key"))
+	}
 	require(s.SkipRows == nil || *s.SkipRows >= 0, "the number of rows to skip cannot be negative")
 	require(s.FirstYear == 0 || s.FirstYear >= 1000 && s.FirstYear <= 9900, "the first year must have four digits, such as 1950")
 	for column, source := range s.Columns {
