@@ -41,7 +41,7 @@ services:
     image: ${POSTGRES_IMAGE:-postgres:17}
     command: [postgres, -c, "max_connections=${POSTGRES_CONNECTIONS:-400}", -c, max_wal_size=4GB]
     environment:
-      POSTGRES_USER: batch # a role named windrow would create its tables in the state schema
+      POSTGRES_USER: batch # as a role named windrow, psql would create tables in the state schema
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make up}
     ports: ["127.0.0.1:${POSTGRES_PORT:-15432}:5432"]
     volumes: ["postgres:/var/lib/postgresql/data"]

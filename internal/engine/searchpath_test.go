@@ -13,15 +13,11 @@ func TestRoleNamedLikeTheStateSchema(t *testing.T) {
 	t.Parallel()
 	// Roles belong to the server, so this one may be left from an earlier run.
 	const createRole = `DO $$ BEGIN CREATE ROLE windrow LOGIN PASSWORD 'secret'; EXCEPTION WHEN duplicate_object OR unique_violation THEN END $$`
-	const (
-		mayUsePublic = `GRANT CREATE ON SCHEMA public TO windrow;`
-		ownsSchema   = `CREATE SCHEMA AUTHORIZATION windrow; CREATE TABLE windrow.mine ();`
-	)
+	const mayUsePublic = `GRANT CREATE ON SCHEMA public TO windrow;`
 	for name, c := range map[string]struct{ setup, want string }{
-		"at the first start":              {mayUsePublic + `CREATE TABLE public.mine ()`, "public.made public.mine"},
-		"with a table in that schema":     {mayUsePublic + ownsSchema, "public.made windrow.mine"},
-		"with a name that is in both":     {mayUsePublic + ownsSchema + `CREATE TABLE public.mine ()`, "windrow.made windrow.mine"},
-		"with no other schema to work in": {ownsSchema, "windrow.made windrow.mine"},
+		"at the first start":              {mayUsePublic, "public.kept public.made"},
+		"with a schema of its own":        {mayUsePublic + `CREATE SCHEMA AUTHORIZATION windrow; CREATE TABLE windrow.kept (); ALTER TABLE windrow.kept OWNER TO windrow`, "windrow.kept windrow.made"},
+		"with no other schema to work in": {"", "windrow.kept windrow.made"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -36,19 +32,22 @@ func TestRoleNamedLikeTheStateSchema(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			e, err := Open(ctx, Config{Database: config, Log: slog.Default()})
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer e.Close()
-			if _, err := e.Store.Pool().Exec(ctx, `RESET ALL; CREATE TABLE made ()`); err != nil {
-				t.Fatal(err)
-			}
-			var got string
-			err = e.Store.Pool().QueryRow(ctx, `SELECT string_agg(relnamespace::regnamespace || '.' || relname, ' ' ORDER BY relname)
-				FROM pg_class WHERE oid IN ('made'::regclass, 'mine'::regclass)`).Scan(&got)
-			if err != nil || got != c.want {
-				t.Errorf("the names lead to %q (%v), want %q", got, err, c.want)
+			// Each start must give a name the same table, whatever the one before has made.
+			for _, sql := range []string{"", `CREATE TABLE IF NOT EXISTS windrow.made ()`, ""} {
+				e, err := Open(ctx, Config{Database: config, Log: slog.Default()})
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(e.Close)
+				if _, err := e.Store.Pool().Exec(ctx, `RESET ALL; CREATE TABLE IF NOT EXISTS kept (); CREATE TABLE IF NOT EXISTS made ();`+sql); err != nil {
+					t.Fatal(err)
+				}
+				var got string
+				err = e.Store.Pool().QueryRow(ctx, `SELECT string_agg(relnamespace::regnamespace || '.' || relname, ' ' ORDER BY relname)
+					FROM pg_class WHERE oid IN ('kept'::regclass, 'made'::regclass)`).Scan(&got)
+				if err != nil || got != c.want {
+					t.Errorf("the names lead to %q (%v), want %q", got, err, c.want)
+				}
 			}
 		})
 	}

@@ -99,6 +99,9 @@ func (s *Store) migrate(ctx context.Context) error {
 	return nil
 }
 
+// SchemaComment tells a schema that was made for the state from one that was there before.
+const SchemaComment = "Made by Windrow for its state"
+
 // apply runs what is still missing once it is this process's turn.
 func (tx Tx) apply(ctx context.Context, scripts []string) error {
 	if err := tx.takeTurn(ctx, "windrow schema"); err != nil {
@@ -112,7 +115,7 @@ func (tx Tx) apply(ctx context.Context, scripts []string) error {
 	// Even IF NOT EXISTS needs the right to create schemas.
 	schemas, err := query(ctx, s, tx, pgx.RowTo[uint32], `SELECT oid FROM pg_namespace WHERE nspname = $1`, s.schema)
 	if err == nil && len(schemas) == 0 {
-		_, err = tx.Exec(ctx, "CREATE SCHEMA "+pgx.Identifier{s.schema}.Sanitize())
+		_, err = tx.Exec(ctx, fmt.Sprintf("CREATE SCHEMA %s; COMMENT ON SCHEMA %[1]s IS '%s'", pgx.Identifier{s.schema}.Sanitize(), SchemaComment))
 	}
 	for ; err == nil && version < len(scripts); version++ {
 		_, err = tx.Exec(ctx, scripts[version])
