@@ -2,6 +2,7 @@ package remote
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"os"
@@ -122,7 +123,7 @@ func TestAFullPoolerIsAnOutage(t *testing.T) {
 	s := pooled(t, rig.New(t), 1, "query_wait_timeout = 1")
 	var pool *pgxpool.Pool
 	rig.Eventually(t, func() (err error) { // even its first login may take that long
-		pool, err = engine.OpenPool(t.Context(), must(pgxpool.ParseConfig(s.DatabaseURL)), 2)
+		pool, err = engine.OpenPool(t.Context(), must(pgxpool.ParseConfig(s.DatabaseURL)), 2, slog.Default())
 		return err
 	})
 	defer pool.Close()

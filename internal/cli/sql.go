@@ -40,7 +40,7 @@ else gets whole values, separated by tabs and escaped as COPY would.`,
 			config.ConnConfig.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 				fmt.Fprintf(a.stderr, "%s: %s\n", strings.ToLower(notice.SeverityUnlocalized), printable(notice.Message))
 			}
-			pool, err := engine.OpenPool(ctx, config, 1)
+			pool, err := engine.OpenPool(ctx, config, 1, a.log)
 			if err != nil {
 				return err
 			}

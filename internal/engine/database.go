@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ func Describe(config *pgxpool.Config) string {
 }
 
 // OpenPool returns a pool of at least size connections, once the database has answered.
-func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.Pool, error) {
+func OpenPool(ctx context.Context, config *pgxpool.Config, size int, log *slog.Logger) (*pgxpool.Pool, error) {
 	config = config.Copy()
 	config.MaxConns = max(config.MaxConns, int32(size))
 	config.MaxConnIdleTime = min(config.MaxConnIdleTime, time.Minute)
@@ -47,7 +48,7 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 	}
 	var pooled bool
 	var path string
-	err = withFirst(ctx, pool, func(first *pgxpool.Conn) (err error) {
+	err = withFirst(ctx, pool, log, func(first *pgxpool.Conn) (err error) {
 		// A pooler refuses a search path, or passes it on to its other clients.
 		if pooled, err = pooler.Between(ctx, first.Conn()); err == nil && !pooled {
 			path, err = pathAroundState(ctx, first.Conn())
@@ -69,21 +70,30 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int) (*pgxpool.P
 	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 }
 
+const tooManyConnections = "53300"
+
 // withFirst calls use with a pool's first connection. It waits a while for a server that is full, as one is when
 // many commands start together. Any other failure is more likely a mistake, of which the user should hear at once.
-func withFirst(ctx context.Context, pool *pgxpool.Pool, use func(*pgxpool.Conn) error) error {
-	const tooManyConnections, patience = "53300", time.Minute
+func withFirst(ctx context.Context, pool *pgxpool.Pool, log *slog.Logger, use func(*pgxpool.Conn) error) error {
+	const patience = time.Minute
 	for retry, started := 1, time.Now(); ; retry++ {
 		err := pool.AcquireFunc(ctx, use)
 		refusal, answered := errors.AsType[*pgconn.PgError](err)
-		if !answered || refusal.Code != tooManyConnections || time.Since(started) > patience || flow.Sleep(ctx, flow.OutageBackoff(retry)) != nil {
+		if !answered || refusal.Code != tooManyConnections || time.Since(started) > patience {
+			return err
+		}
+		if retry == 1 {
+			log.WarnContext(ctx, "waiting up to a minute for a free connection to the database", "reason", refusal.Message)
+		}
+		if flow.Sleep(ctx, flow.OutageBackoff(retry)) != nil {
 			return err
 		}
 	}
 }
 
 func unreachable(config *pgxpool.Config, err error) error {
-	cause, hint := err.Error(), "check that the server is up, and that --database-url or DATABASE_URL is right"
+	const general = "check that the server is up, and that --database-url or DATABASE_URL is right"
+	cause, hint := err.Error(), general
 	if netErr, ok := errors.AsType[*net.OpError](err); ok {
 		cause = netErr.Err.Error()
 	}
@@ -107,6 +117,10 @@ func unreachable(config *pgxpool.Config, err error) error {
 			}
 		case "3D000":
 			hint = "create that database, or name another in --database-url or DATABASE_URL"
+		case tooManyConnections:
+			hint = "end other connections, or raise max_connections or the CONNECTION LIMIT"
+		default: // the server has answered, so a first try with TLS was not the trouble
+			hint = general
 		}
 	}
 	return flow.Hint(fmt.Errorf("cannot connect to the database %s: %s", Describe(config), cause), hint)

@@ -67,7 +67,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	database := config.Database.Copy()
 	watch(watching, database)
 	// A slot reads on one connection while it writes on another; the rest is the manager's.
-	pool, err := OpenPool(ctx, database, 2*config.Slots+5)
+	pool, err := OpenPool(ctx, database, 2*config.Slots+5, config.Log)
 	if err != nil {
 		unwatch()
 		return nil, err

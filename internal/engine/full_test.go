@@ -2,12 +2,15 @@ package engine
 
 import (
 	"crypto/rand"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/pgtest"
 )
 
@@ -28,11 +31,28 @@ func TestStartWaitsForAServerThatIsFull(t *testing.T) {
 		}
 		return false
 	}
-	pool, err := OpenPool(t.Context(), config, 1)
+	var said strings.Builder
+	pool, err := OpenPool(t.Context(), config, 1, slog.New(slog.NewTextHandler(&said, nil)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if pool.Close(); refusals.Load() != 2 {
 		t.Errorf("it was refused %d times, want 2", refusals.Load())
+	}
+	if strings.Count(said.String(), "too many connections") != 1 {
+		t.Errorf("it said %q, want the reason for the wait once", said.String())
+	}
+}
+
+func TestARefusalIsNotBlamedOnTLS(t *testing.T) {
+	t.Parallel()
+	address, _, _ := strings.Cut(pgtest.URL(t), "?")
+	config, err := pgxpool.ParseConfig(address + "?sslmode=prefer&work_mem=much")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = OpenPool(t.Context(), config, 1, slog.Default())
+	if err == nil || !strings.Contains(err.Error(), "work_mem") || strings.Contains(flow.HintOf(err), "ssl") {
+		t.Errorf("got %v, with the hint %q", err, flow.HintOf(err))
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -44,7 +45,7 @@ func TestWatchdogEndsASilentConnectionButNotASlowStatement(t *testing.T) {
 		return conn, err
 	}
 	watch(ctx, config)
-	pool, err := OpenPool(ctx, config, 2)
+	pool, err := OpenPool(ctx, config, 2, slog.Default())
 	if err != nil {
 		t.Fatal(err)
 	}
