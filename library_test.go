@@ -64,6 +64,44 @@ func TestExecBindsParameters(t *testing.T) {
 	}
 }
 
+// level is a parameter with a spelling of its own.
+type level int
+
+func (l level) MarshalText() ([]byte, error) { return []byte(strings.Repeat("*", int(l))), nil }
+
+func (l *level) UnmarshalText(text []byte) error {
+	*l = level(len(text))
+	return nil
+}
+
+func TestExecBindsAValueAsItIsTyped(t *testing.T) {
+	t.Parallel()
+	type params struct {
+		N      int
+		Share  float64
+		Large  float64
+		On     bool
+		Level  level
+		Levels []level
+		Counts []int
+		Shares []float64
+	}
+	p := params{N: 7, Share: 2.5, Large: 3e9, On: true, Level: 2, Levels: []level{1, 3}, Counts: []int{1, 2}, Shares: []float64{0.5}}
+	db := windrowtest.Database(t)
+	run(t, db, job.New("fits", pg.Exec[params]("keep", `CREATE TABLE kept (v text);
+		INSERT INTO kept SELECT concat_ws('|', 'n' || @n, @share::numeric, @large::bigint, @on::bool, @level::text, @levels::text[], @counts::int[], @shares::real[])`)),
+		p, windrow.Completed)
+	if got, want := windrowtest.Column[string](t, db, `TABLE kept`), "n7|2.5|3000000000|t|**|{*,***}|{1,2}|{0.5}"; !slices.Equal(got, []string{want}) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	for name, sql := range map[string]string{"one": `SELECT 2 >= @share`, "list": `SELECT 0 = ANY(@shares)`} {
+		report, _ := windrowtest.Run(t, db, job.New(name, pg.Exec[params]("compare", sql)), p)
+		if !strings.Contains(report.Error, "22P02") {
+			t.Errorf("%s: the error is %q, want a refusal to take a fraction for an integer", sql, report.Error)
+		}
+	}
+}
+
 func TestSplitterTakesTheOnlyFileParameter(t *testing.T) {
 	t.Parallel()
 	db, a, b := numbersDatabase(t), saved(t, `{"n":0}`), saved(t, `{"n":1}`)

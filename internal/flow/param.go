@@ -2,6 +2,8 @@ package flow
 
 import (
 	"cmp"
+	"encoding"
+	"fmt"
 	"reflect"
 	"strings"
 )
@@ -56,4 +58,34 @@ func IsInput(t reflect.Type) bool {
 func AsInput(v reflect.Value) Input {
 	in, _ := reflect.TypeAssert[Input](v.Convert(reflect.TypeFor[Input]()))
 	return in
+}
+
+// ReadsText reports whether t has a spelling of its own.
+func ReadsText(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+// IsList reports whether a parameter of type t has many values.
+func IsList(t reflect.Type) bool { return t.Kind() == reflect.Slice && !ReadsText(t) }
+
+// Elements returns the values of a list, or else the value itself.
+func Elements(v reflect.Value) []reflect.Value {
+	if !IsList(v.Type()) {
+		return []reflect.Value{v}
+	}
+	values := make([]reflect.Value, v.Len())
+	for i := range values {
+		values[i] = v.Index(i)
+	}
+	return values
+}
+
+// TextOf returns v, which must be addressable, as a person would type it.
+func TextOf(v reflect.Value) string {
+	if writer, ok := reflect.TypeAssert[encoding.TextMarshaler](v.Addr()); ok {
+		if text, err := writer.MarshalText(); err == nil { // an error shows when v is stored
+			return string(text)
+		}
+	}
+	return fmt.Sprint(v.Interface())
 }

@@ -69,7 +69,7 @@ steps:
         sql: >
           DELETE FROM t -- old ones
           WHERE old
-`, nil, "1:6 not a name", "3:19 either required", `4:1 unknown key "colour"`, "9:19 @dya is not declared", "10:7 leave out COMMIT",
+`, nil, "1:6 not a name", "3:19 either required", `4:1 unknown key "colour"`, "9:19 @dya is not a parameter; the job has", "10:7 leave out COMMIT",
 		"11:11 line 6 is named", "12:22 ${nope}", `12:36 unknown key "fromat"`, `16:26 mode is "merge"`, "17:17 whole number",
 		"21:36 must end in .jsonl", `22:9 unknown key "max_rejects"`, "23:9 needs sql", "24:9 name is missing", "24:25 given twice", "26:14 would hide")
 }

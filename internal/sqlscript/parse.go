@@ -3,6 +3,7 @@
 package sqlscript
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -62,7 +63,7 @@ func (b binder) bind(parts []token) Statement {
 		case before == "<":
 			b.mistake(t.offset, "<@%s can be read in two ways: write < @%[1]s for the parameter, or <@ %[1]s for the operator", name)
 		case !b.declared(name):
-			b.mistake(t.offset, "@%s is not declared under params", name)
+			b.mistake(t.offset, "@%s is not a parameter; the job has %s", name, cmp.Or(strings.Join(b.params, ", "), "none"))
 		default:
 			s.Params = append(s.Params, name)
 			t.text = fmt.Sprintf(" $%d", len(s.Params)) // $ could go on with the word before it

@@ -44,7 +44,7 @@ func TestOnlyCodeHasParametersAndEnds(t *testing.T) {
 func TestMistakesInSQL(t *testing.T) {
 	t.Parallel()
 	for sql, want := range map[string]string{
-		"SELECT @y": "not declared", "SELECT '${x}'": "write @x", "SELECT a<@day": "two ways", "SELECT @x, $1": "numbered",
+		"SELECT @y": "not a parameter", "SELECT '${x}'": "write @x", "SELECT a<@day": "two ways", "SELECT @x, $1": "numbered",
 		"SELECT 'a": "never closed", `SELECT E'a\'`: "never closed", "a /* /* */": "never closed", "a $q$ $$": "never closed",
 		"a; /**/ commit": "leave out commit", "END": "leave out", "ROLLBACK": "leave out", "PREPARE TRANSACTION 'a'": "leave out",
 		"COPY t FROM stdin": "STDIN", "COPY (SELECT 1) TO STDOUT": "STDOUT", `\i a.sql`: "psql", "DO $$ BEGIN PERFORM @x; END $$": "set_config",

@@ -29,7 +29,7 @@ func (set paramSet[P]) bind(ctx context.Context, source flow.Source, raw flow.JS
 		if err := describeInputs(ctx, source, field); err != nil {
 			return binding, err
 		}
-		for _, value := range elements(field) {
+		for _, value := range flow.Elements(field) {
 			content := value.Addr().Interface() // by pointer, as MarshalText may need one
 			location := content
 			if instant, ok := reflect.TypeAssert[time.Time](value); ok {
@@ -64,11 +64,11 @@ func describeInputs(ctx context.Context, source flow.Source, field reflect.Value
 		field.Set(reflect.ValueOf(in).Convert(t))
 		return err
 	}
-	if !isList(t) || !flow.IsInput(t.Elem()) {
+	if !flow.IsList(t) || !flow.IsInput(t.Elem()) {
 		return nil
 	}
 	found, seen := reflect.Zero(t), map[string]bool{}
-	for _, pattern := range elements(field) {
+	for _, pattern := range flow.Elements(field) {
 		locations, err := source.Find(ctx, flow.AsInput(pattern).Location)
 		if err != nil {
 			return err

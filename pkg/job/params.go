@@ -35,7 +35,7 @@ func describeParams[P any]() (paramSet[P], error) {
 	problems := []error{flow.Storable[P]()}
 	for _, field := range reflect.VisibleFields(t) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if field.Anonymous && (field.Type.Kind() != reflect.Struct || readsText(field.Type) || flow.IsInput(field.Type) || name != "") {
+		if field.Anonymous && (field.Type.Kind() != reflect.Struct || flow.ReadsText(field.Type) || flow.IsInput(field.Type) || name != "") {
 			return nil, fmt.Errorf("only a plain struct of parameters can be embedded: give the %s field a name", field.Type)
 		}
 		if name = flow.ParamName(field); name == "" {
@@ -74,7 +74,7 @@ func describeField(name string, field reflect.StructField) (param, error) {
 	if p.Type == "" {
 		return p, fmt.Errorf("its type %s cannot be given as text", field.Type)
 	}
-	if t := elementType(field.Type); readsText(t) && t.Kind() != reflect.String && !writesText(t) {
+	if t := elementType(field.Type); flow.ReadsText(t) && t.Kind() != reflect.String && !writesText(t) {
 		return p, fmt.Errorf("its type %s needs a MarshalText method too, so that it can be stored", t)
 	}
 	if p.Default == "" {
@@ -126,7 +126,7 @@ func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) 
 		field := fields.FieldByIndex(p.index)
 		if !given[p.Name] {
 			field.SetZero()
-		} else if !isList(field.Type()) {
+		} else if !flow.IsList(field.Type()) {
 			return nil, fmt.Errorf("parameter %s is given twice", p.Name)
 		}
 		if i := slices.IndexFunc(p.OneOf, func(s string) bool { return strings.EqualFold(s, text) }); i >= 0 {
@@ -188,8 +188,8 @@ var errPassword = flow.Hint(errors.New("a parameter holds a password, and parame
 	"keep the secret in an environment variable, and let the step read it there")
 
 func (p param) check(field reflect.Value) error {
-	for _, value := range elements(field) {
-		switch text := textOf(value); {
+	for _, value := range flow.Elements(field) {
+		switch text := flow.TextOf(value); {
 		case holdsPassword(text):
 			return errPassword
 		case !utf8.ValidString(text): // JSON would store another text

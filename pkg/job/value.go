@@ -17,43 +17,15 @@ var (
 
 func holdsPassword(text string) bool { return flow.Redact(text) != text }
 
-func readsText(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
-}
-
 func writesText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
-// textOf returns v as a person would type it.
-func textOf(v reflect.Value) string {
-	if writer, ok := reflect.TypeAssert[encoding.TextMarshaler](v.Addr()); ok {
-		if text, err := writer.MarshalText(); err == nil { // an error shows when v is stored
-			return string(text)
-		}
-	}
-	return fmt.Sprint(v.Interface())
-}
-
 func elementType(t reflect.Type) reflect.Type {
-	if isList(t) {
+	if flow.IsList(t) {
 		return t.Elem()
 	}
 	return t
-}
-
-func isList(t reflect.Type) bool { return t.Kind() == reflect.Slice && !readsText(t) }
-
-// elements returns the values of a list, or else the value itself.
-func elements(v reflect.Value) []reflect.Value {
-	if !isList(v.Type()) {
-		return []reflect.Value{v}
-	}
-	values := make([]reflect.Value, v.Len())
-	for i := range values {
-		values[i] = v.Index(i)
-	}
-	return values
 }
 
 // typeName words t for people, or returns "" if no parameter can have that type.
@@ -66,7 +38,7 @@ func typeName(t reflect.Type) string {
 		return "duration"
 	case t == timeType:
 		return "time"
-	case readsText(t), t.Kind() == reflect.String:
+	case flow.ReadsText(t), t.Kind() == reflect.String:
 		return "text"
 	case t.Kind() == reflect.Bool:
 		return "bool"
@@ -74,7 +46,7 @@ func typeName(t reflect.Type) string {
 		return "integer"
 	case zero.CanFloat():
 		return "number"
-	case isList(t) && !isList(t.Elem()) && typeName(t.Elem()) != "":
+	case flow.IsList(t) && !flow.IsList(t.Elem()) && typeName(t.Elem()) != "":
 		return typeName(t.Elem()) + "..."
 	}
 	return ""
@@ -83,12 +55,12 @@ func typeName(t reflect.Type) string {
 // setText sets v from what a person typed, or appends to v if it is a list.
 func setText(v reflect.Value, text string) error {
 	t := v.Type()
-	if isList(t) {
+	if flow.IsList(t) {
 		v.Set(reflect.Append(v, reflect.Zero(t.Elem())))
 		return setText(v.Index(v.Len()-1), text)
 	}
-	if readsText(t) && t != timeType {
-		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text)) //nolint:errcheck // readsText said so
+	if flow.ReadsText(t) && t != timeType {
+		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text)) //nolint:errcheck // ReadsText said so
 	}
 	set := func(value any, err error) error {
 		if err != nil {

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -20,8 +22,8 @@ import (
 // that ends the transaction.
 //
 // Outside quotes and comments, @name is the field of P that has this name on the command
-// line. Its value is bound, never spliced in; a file is its location. Where Postgres cannot
-// tell the type, give it: @limit::int.
+// line. Its value is bound, never spliced in, and Postgres reads it as it would a quoted
+// literal; a file is its location. Where Postgres cannot tell the type, give it: @limit::int.
 func Exec[P any](name, sql string) step.Step[P] {
 	fields := flow.ParamFields[P]()
 	var mistakes []error
@@ -32,7 +34,7 @@ func Exec[P any](name, sql string) step.Step[P] {
 		for _, statement := range statements {
 			args := make([]any, len(statement.Params))
 			for i, name := range statement.Params {
-				args[i] = argument(reflect.ValueOf(params).FieldByIndex(fields[name].Index))
+				args[i] = argument(reflect.ValueOf(&params).Elem().FieldByIndex(fields[name].Index))
 			}
 			if _, err := tx.Exec(ctx, statement.SQL, args...); err != nil {
 				return err
@@ -46,17 +48,35 @@ func Exec[P any](name, sql string) step.Step[P] {
 
 // argument is a parameter as pgx takes it. A list that was not given is empty, not NULL.
 func argument(v reflect.Value) any {
-	switch {
-	case flow.IsInput(v.Type()):
+	if !flow.IsList(v.Type()) {
+		return scalar(v)
+	}
+	values := []any{}
+	for _, element := range flow.Elements(v) {
+		values = append(values, scalar(element))
+	}
+	return values
+}
+
+// scalar leaves it to Postgres to read all but times. pgx would cut a fraction to fit an integer, and refuse a number as text.
+func scalar(v reflect.Value) any {
+	switch t := v.Type(); {
+	case flow.IsInput(t):
 		return flow.AsInput(v).Location
-	case v.Kind() == reflect.Slice && flow.IsInput(v.Type().Elem()):
-		locations := make([]string, v.Len())
-		for i := range locations {
-			locations[i] = flow.AsInput(v.Index(i)).Location
-		}
-		return locations
-	case v.Kind() == reflect.Slice && v.IsNil():
-		return reflect.MakeSlice(v.Type(), 0, 0).Interface()
+	case t == reflect.TypeFor[time.Time](), t == reflect.TypeFor[time.Duration]():
+		return v.Interface()
+	case flow.ReadsText(t):
+		return flow.TextOf(v)
+	case v.CanFloat():
+		return strconv.FormatFloat(v.Float(), 'f', -1, t.Bits())
+	case v.CanInt(): // not by its String method, which the command line would not take
+		return strconv.FormatInt(v.Int(), 10)
+	case v.CanUint():
+		return strconv.FormatUint(v.Uint(), 10)
+	case t.Kind() == reflect.Bool:
+		return strconv.FormatBool(v.Bool())
+	case t.Kind() == reflect.String:
+		return v.String()
 	}
 	return v.Interface()
 }
