@@ -19,6 +19,9 @@ type Param struct {
 	Identifying bool     `json:"identifying"`
 }
 
+// ListMark ends the Type of a parameter that may be given many times.
+const ListMark = "..."
+
 // Usage shows how p is typed on a command line.
 func (p Param) Usage() string {
 	word := p.Name + "=" + cmp.Or(strings.Join(p.OneOf, "|"), strings.ToUpper(p.Type))

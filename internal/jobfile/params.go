@@ -1,7 +1,6 @@
 package jobfile
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -62,37 +61,25 @@ func (r *reader) describe(n *yaml.Node, p *flow.Param) {
 // assign gives each parameter its value from name=value words, or its default. It
 // returns the first that is required and has none, apart from any other problem.
 func (r *reader) assign(declared []flow.Param, words []string) (missing, err error) {
-	usage := []string{}
 	for _, p := range declared {
 		r.values[p.Name], r.unset[p.Name] = p.Default, p.Required
-		usage = append(usage, p.Usage())
 	}
-	refuse := func(format string, args ...any) error {
-		return flow.Refuse(flow.Hint(fmt.Errorf(format, args...), "the job takes "+cmp.Or(strings.Join(usage, " "), "no parameters")))
-	}
-	if err := checkStorable(words); err != nil { // before any message can quote a password
+	if err := checkStorable(words); err != nil {
 		return nil, err
 	}
-	given := map[string]bool{}
-	for _, w := range words {
-		name, value, ok := strings.Cut(w, "=")
-		at := slices.IndexFunc(declared, func(p flow.Param) bool { return p.Name == name })
-		switch {
-		case !ok:
-			return nil, refuse("%q is not of the form name=value", w)
-		case at < 0:
-			return nil, refuse("there is no parameter %q", name)
-		case given[name]:
-			return nil, refuse("parameter %s is given twice", name)
-		case value == "" && declared[at].Required:
-			return nil, refuse("parameter %s is required, and is empty", name)
-		case declared[at].OneOf != nil && !slices.Contains(declared[at].OneOf, value):
-			return nil, refuse("parameter %s is %q, but must be one of %s", name, value, strings.Join(declared[at].OneOf, ", "))
-		}
-		r.values[name], r.unset[name], given[name] = value, false, true
+	texts, err := flow.ReadWords(declared, words)
+	if err != nil {
+		return nil, flow.Refuse(err)
 	}
-	if at := slices.IndexFunc(declared, func(p flow.Param) bool { return r.unset[p.Name] }); at >= 0 {
-		missing = refuse("parameter %s is required", declared[at].Name)
+	for i, p := range declared {
+		if texts[i] != nil {
+			if err := p.Allows(texts[i][0]); err != nil {
+				return nil, flow.Refuse(err)
+			}
+			r.values[p.Name], r.unset[p.Name] = texts[i][0], false
+		} else if p.Required && missing == nil {
+			missing = flow.Refuse(flow.Missing(declared, p.Name))
+		}
 	}
 	return missing, nil
 }

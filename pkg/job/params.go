@@ -108,45 +108,31 @@ func (set paramSet[P]) parse(base flow.JSON, words []string) (flow.JSON, error) 
 	if err != nil {
 		return nil, err
 	}
-	fields := reflect.ValueOf(&params).Elem()
-	given := map[string]bool{}
-	for _, word := range words {
-		name, text, ok := strings.Cut(word, "=")
-		at := set.find(name)
-		if holdsPassword(text) || (at < 0 && holdsPassword(word)) {
-			return nil, errPassword // before any message can quote it
-		}
-		if !ok {
-			return nil, flow.Hint(fmt.Errorf("%q is not of the form name=value", word), set.usage())
-		}
-		if at < 0 {
-			return nil, flow.Hint(fmt.Errorf("there is no parameter %q", name), set.usage())
-		}
-		p := set[at]
-		field := fields.FieldByIndex(p.index)
-		if !given[p.Name] {
-			field.SetZero()
-		} else if !flow.IsList(field.Type()) {
-			return nil, fmt.Errorf("parameter %s is given twice", p.Name)
-		}
-		if i := slices.IndexFunc(p.OneOf, func(s string) bool { return strings.EqualFold(s, text) }); i >= 0 {
-			text = p.OneOf[i]
-		}
-		if err := setText(field, text); err != nil {
-			return nil, fmt.Errorf("parameter %s: %w", p.Name, err)
-		}
-		given[p.Name] = true
-		if text == "" && p.Required {
-			return nil, flow.Hint(fmt.Errorf("parameter %s is required, and is empty", p.Name), set.usage())
-		}
-		if err := p.check(field); err != nil {
-			return nil, err
+	texts, err := flow.ReadWords(set.public(), words)
+	if err != nil {
+		return nil, err
+	}
+	for i, p := range set {
+		if texts[i] != nil {
+			if err := p.set(reflect.ValueOf(&params).Elem().FieldByIndex(p.index), texts[i]); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if base != nil {
 		return json.Marshal(&params)
 	}
-	return set.complete(&params, func(p param) bool { return given[p.Name] })
+	return set.complete(&params, func(p param) bool { return texts[set.find(p.Name)] != nil })
+}
+
+func (p param) set(field reflect.Value, texts []string) error {
+	field.SetZero()
+	for _, text := range texts {
+		if err := setText(field, text); err != nil {
+			return fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+	}
+	return p.check(field)
 }
 
 // encode takes a P from a Go program, in which a zero field was not given unless
@@ -174,7 +160,7 @@ func (set paramSet[P]) complete(params *P, given func(param) bool) (flow.JSON, e
 				return nil, err
 			}
 		case p.Required:
-			return nil, flow.Hint(fmt.Errorf("parameter %s is required", p.Name), set.usage())
+			return nil, flow.Missing(set.public(), p.Name)
 		case p.Default != "":
 			if err := setText(field, p.Default); err != nil {
 				return nil, err
@@ -184,32 +170,18 @@ func (set paramSet[P]) complete(params *P, given func(param) bool) (flow.JSON, e
 	return json.Marshal(params)
 }
 
-var errPassword = flow.Hint(errors.New("a parameter holds a password, and parameters are stored and shown"),
-	"keep the secret in an environment variable, and let the step read it there")
-
 func (p param) check(field reflect.Value) error {
 	for _, value := range flow.Elements(field) {
 		switch text := flow.TextOf(value); {
-		case holdsPassword(text):
-			return errPassword
+		case flow.HoldsPassword(text):
+			return flow.ErrPassword
 		case !utf8.ValidString(text): // JSON would store another text
 			return fmt.Errorf("parameter %s is %q, which is not UTF-8", p.Name, text)
 		case value.CanFloat() && (math.IsNaN(value.Float()) || math.IsInf(value.Float(), 0)):
 			return fmt.Errorf("parameter %s is %s, but must be a finite number", p.Name, text)
-		case p.OneOf != nil && !slices.Contains(p.OneOf, text):
-			return fmt.Errorf("parameter %s is %q, but must be one of %s", p.Name, text, strings.Join(p.OneOf, ", "))
+		case p.Allows(text) != nil:
+			return p.Allows(text)
 		}
 	}
 	return nil
-}
-
-func (set paramSet[P]) usage() string {
-	if len(set) == 0 {
-		return "the job takes no parameters"
-	}
-	words := make([]string, len(set))
-	for i, p := range set {
-		words[i] = p.Usage()
-	}
-	return "the job takes " + strings.Join(words, " ")
 }

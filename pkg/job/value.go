@@ -15,8 +15,6 @@ var (
 	timeType     = reflect.TypeFor[time.Time]()
 )
 
-func holdsPassword(text string) bool { return flow.Redact(text) != text }
-
 func writesText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
@@ -47,7 +45,7 @@ func typeName(t reflect.Type) string {
 	case zero.CanFloat():
 		return "number"
 	case flow.IsList(t) && !flow.IsList(t.Elem()) && typeName(t.Elem()) != "":
-		return typeName(t.Elem()) + "..."
+		return typeName(t.Elem()) + flow.ListMark
 	}
 	return ""
 }
