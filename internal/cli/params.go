@@ -42,7 +42,9 @@ func (a *app) expandHome(params []flow.Param, words []string) []string {
 			continue
 		}
 		home, err := os.UserHomeDir()
-		if err == nil && slices.ContainsFunc(params, func(p flow.Param) bool { return p.Name == name && p.Type == "file" }) {
+		if err == nil && slices.ContainsFunc(params, func(p flow.Param) bool {
+			return strings.EqualFold(p.Name, name) && strings.TrimSuffix(p.Type, flow.ListMark) == "file"
+		}) {
 			words[i] = name + "=" + home + "/" + rest
 		} else {
 			a.notes = append(a.notes, "the ~ in "+name+" is taken as it stands; for your home folder, write $HOME")
