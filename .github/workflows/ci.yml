@@ -27,3 +27,5 @@ jobs:
       - name: Let Chromium make its sandbox
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+      - name: Build for every platform
+        run: make dist

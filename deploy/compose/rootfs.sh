@@ -6,7 +6,7 @@ umask 022
 
 mkdir -p "$root/usr/local/bin" "$root/usr/share" "$root/etc/ssl/certs" "$root/tmp"
 chmod 1777 "$root/tmp"
-CGO_ENABLED=0 GOOS=linux go build -buildvcs=false -o "$root/usr/local/bin/" \
+CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -o "$root/usr/local/bin/" \
   -ldflags "-s -w -X github.com/windrow-batch/windrow/internal/cli.release=${VERSION:-unknown}" ./cmd/manager ./cmd/worker
 cp /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs/"
 cp "$(go env GOROOT)/lib/time/zoneinfo.zip" "$root/usr/share/"

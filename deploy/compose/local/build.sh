@@ -51,7 +51,7 @@ image windrow-local-postgres <"$recipes/postgres.Dockerfile"
 
 root=$work/windrow-local-nats/rootfs
 add "$root" "$(command -v wget)"
-CGO_ENABLED=0 go build -ldflags '-s -w' -o "$root/usr/local/bin/nats-server" github.com/nats-io/nats-server/v2
+CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o "$root/usr/local/bin/nats-server" github.com/nats-io/nats-server/v2
 image windrow-local-nats <"$recipes/nats.Dockerfile"
 
 sh deploy/compose/rootfs.sh "$work/windrow-local/rootfs"
