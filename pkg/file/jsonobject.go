@@ -76,7 +76,8 @@ func (o *Object) Layout() []byte { return o.layout }
 func (o *Object) Read(doc []byte) (same bool, err error) {
 	o.doc = doc
 	ascii := o.marks.Fill(doc, '"', '\\')
-	start, end := o.space(0), 0
+	var end int
+	start := o.space(0)
 	if o.peek(start) == '{' {
 		end, same = o.readMembers(start)
 	} else {
