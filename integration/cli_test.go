@@ -70,6 +70,15 @@ func TestWrongUsage(t *testing.T) {
 	s.Start("worker").Exits(exitRefused).Says("--nats-url")
 }
 
+func TestAMisplacedURLIsQuotedWithoutItsPassword(t *testing.T) {
+	t.Parallel()
+	s := rig.Bare(t)
+	for _, verb := range []string{"", "run", "jobs", "status", "list"} {
+		p := s.Manager(strings.Fields(verb + " postgres://me:hush@127.0.0.1/db --json")...).Exits(exitRefused).Says("me:xxxxx@")
+		equal(t, verb+" shows the password", strings.Contains(p.Stderr()+p.Stdout(), "hush"), false)
+	}
+}
+
 func TestHelp(t *testing.T) {
 	t.Parallel()
 	s := rig.Bare(t)

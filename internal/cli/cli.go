@@ -141,8 +141,9 @@ func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
 	return a.exit(err)
 }
 
+// printError masks passwords, as a URL in the wrong place of a command line is quoted by whatever refuses it.
 func (a *app) printError(label string, err error) {
-	fmt.Fprintf(a.stderr, "%s%s\n", label, printable(err.Error()))
+	fmt.Fprintf(a.stderr, "%s%s\n", label, printable(flow.Redact(err.Error())))
 	if hint := flow.HintOf(err); hint != "" {
 		fmt.Fprintf(a.stderr, "hint:  %s\n", printable(hint))
 	}
@@ -169,7 +170,7 @@ func (a *app) exit(err error) int {
 		_ = printJSON(a, struct {
 			Error string `json:"error"`
 			Hint  string `json:"hint,omitempty"`
-		}{err.Error(), flow.HintOf(err)}) // the exit code is already that of a failure
+		}{flow.Redact(err.Error()), flow.HintOf(err)}) // the exit code is already that of a failure
 	}
 	return code
 }

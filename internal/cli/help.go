@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/windrow-batch/windrow/internal/flow"
 )
 
 const (
@@ -96,7 +98,7 @@ func helpVerb() *cobra.Command {
 		Use: "help [COMMAND]", Short: "Show the help of a command", Hidden: true,
 		Args: func(cmd *cobra.Command, args []string) error {
 			_, _, err := cmd.Root().Find(args)
-			return err
+			return flow.Hint(err, "see "+cmd.Root().Name()+" --help")
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			verb, _, _ := cmd.Root().Find(args) // Args has found it

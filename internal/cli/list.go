@@ -44,7 +44,7 @@ func (a *app) listVerb() *cobra.Command {
 		for _, run := range runs {
 			rows = append(rows, []string{
 				fmt.Sprint(run.ID), run.Job, statusWord(run), run.StartedAt.Local().Format(time.DateTime),
-				span(run.Seconds), cell(paramWords(run), 100),
+				span(run.Seconds), cell(a.paramWords(run), 100),
 			})
 		}
 		return printTable(a.stdout, "rlllr", rows)

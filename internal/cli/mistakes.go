@@ -28,7 +28,7 @@ func needs(what string, more bool) cobra.PositionalArgs {
 
 func noArgs(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("%s takes only flags, not %q", cmd.Name(), flow.Redact(args[0]))
+		return fmt.Errorf("%s takes only flags, not %q", cmd.Name(), args[0])
 	}
 	return nil
 }

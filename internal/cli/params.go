@@ -54,7 +54,7 @@ func (a *app) expandHome(params []flow.Param, words []string) []string {
 }
 
 // paramWords shows a run's stored parameters as they are typed.
-func paramWords(run *repo.Execution) string {
+func (a *app) paramWords(run *repo.Execution) string {
 	var byName map[string]flow.JSON
 	if json.Unmarshal(run.Params, &byName) != nil {
 		return string(run.Params)
@@ -63,8 +63,13 @@ func paramWords(run *repo.Execution) string {
 	if run.Definition != "" { // its values are name=value already, and its inputs have no names
 		words = slices.Concat(paramTexts(byName["values"]), paramTexts(byName["files"]))
 	} else {
-		for _, name := range slices.Sorted(maps.Keys(byName)) {
-			for _, text := range paramTexts(byName[name]) {
+		declared := a.paramsOf(run.Job)
+		for _, key := range slices.Sorted(maps.Keys(byName)) {
+			name := key // which is the Go field's, if that has no tag
+			if i := slices.IndexFunc(declared, func(p flow.Param) bool { return strings.EqualFold(p.Name, key) }); i >= 0 {
+				name = declared[i].Name
+			}
+			for _, text := range paramTexts(byName[key]) {
 				words = append(words, name+"="+text)
 			}
 		}

@@ -42,7 +42,7 @@ func (a *app) statusVerb() *cobra.Command {
 		}
 		fmt.Fprintln(a.stdout)
 		for _, line := range [][2]string{
-			{"parameters", paramWords(report.Execution)}, {"started", report.StartedAt.Local().Format(time.DateTime)},
+			{"parameters", a.paramWords(report.Execution)}, {"started", report.StartedAt.Local().Format(time.DateTime)},
 			{"waiting", report.Waiting}, {"error", report.Error}, {"hint", report.Hint},
 		} {
 			if line[1] != "" {
