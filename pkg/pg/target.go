@@ -17,7 +17,8 @@ type target struct {
 	relation
 	table  string // as the job names it
 	env    *step.Env
-	pinned bool
+	pinned bool // there is no need for a pin
+	noted  bool // one has been written since Open
 
 	bareName      string // with no schema or quotes
 	insertOnly    bool   // COPY is not allowed
@@ -29,7 +30,7 @@ type target struct {
 // Open refuses if a table is no longer the one to which an unfinished step has committed
 // rows. That goes for the other steps too: the run must start over, which would double ours.
 func (t *target) Open(ctx context.Context, env *step.Env, _ step.None) (err error) {
-	t.env = env
+	t.env, t.noted = env, false
 	if t.relation, err = find(ctx, env, env.DB, t.table); err != nil {
 		return err
 	}
@@ -100,11 +101,11 @@ func (t *target) inspect(ctx context.Context, db querier, columns []column) erro
 
 // pin records, with the rows, which table they went to.
 func (t *target) pin(ctx context.Context, tx pgx.Tx) error {
-	if t.pinned {
+	if t.pinned || t.noted {
 		return nil
 	}
 	err := t.env.Engine.SetNote(ctx, tx, t.noteKey(), t.mark)
-	t.pinned = err == nil
+	t.noted = err == nil
 	return err
 }
 
