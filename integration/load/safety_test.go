@@ -111,3 +111,20 @@ func TestAMistypedPathIsNamed(t *testing.T) {
 	s := newSite(t, `CREATE TABLE t (city text)`)
 	s.load("a.jsonl", `{"at":{"city":"x"}}`, "--table t --map city=$.at.cty").Exits(0).Says("nothing at $.at.cty")
 }
+
+func TestRowsMayReferToEarlierOnes(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t)`)
+	chain := "id,parent\n" + numbered(5000, func(i int) string { return fmt.Sprint(i, ",", max(i-1, 1)) })
+	s.completes(s.load("a.csv", chain, "--table t --partitions 4 --chunk-size 500").Exits(0).Says("one partition"), all(5000))
+	reversed := "id,parent\n" + numbered(5000, func(i int) string { return fmt.Sprint(5000+i, ",10000") })
+	s.completes(s.load("b.csv", reversed, "--table t --mode append --atomic --partitions 4 --chunk-size 500"), all(5000))
+}
+
+func TestTruncationIsNoticedAfterAFirstChunkOfTwoShapes(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (id int CHECK (id > 0), n int DEFAULT 1)`)
+	const flags = "--table t --mode append --chunk-size 2 --max-rejects "
+	s.load("a.jsonl", `{"id":1}`+"\n"+`{"id":-2,"n":2}`+"\n"+`{"id":3}`+"\n"+`{"id":-4}`, flags+"1").Exits(exitFailed)
+	s.holds("t", "(1,1)")
+	s.Exec(`TRUNCATE t`)
+	s.again("a.jsonl", flags+"2").Exits(exitFailed).Says("truncated")
+}

@@ -81,7 +81,23 @@ func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs []file.Inpu
 	if err := l.storeLayouts(ctx, env, sources); err != nil {
 		return nil, err
 	}
-	return l.split(ctx, env, name.sql, sources)
+	parts, err := l.split(ctx, env, name.sql, sources)
+	if err != nil || len(parts) < 2 || t.stage.location != "" {
+		return parts, err
+	}
+	// A row may refer to one before it, which a partition beside its own would not have committed yet.
+	if inOrder, err := refersToItself(ctx, env.DB, name.sql); err != nil || !inOrder {
+		return parts, err
+	}
+	env.Log.InfoContext(ctx, name.sql+" has a foreign key to itself, so one partition loads it, in order; --atomic loads in parallel")
+	return []part{{Table: name.sql, Sources: sources}}, nil
+}
+
+// refersToItself reports whether a foreign key has both ends in a table, or in its tree of partitions.
+func refersToItself(ctx context.Context, db querier, table string) (bool, error) {
+	return value[bool](ctx, db, `
+		SELECT EXISTS (SELECT FROM pg_constraint, coalesce(pg_partition_root($1::text::regclass), $1::text::regclass) AS root
+			WHERE contype = 'f' AND root IN (conrelid, pg_partition_root(conrelid)) AND root IN (confrelid, pg_partition_root(confrelid)))`, table)
 }
 
 func (l *loader) pipeline(p part) step.Pipeline {
