@@ -45,6 +45,8 @@ type Manager struct {
 
 	outputs     *semaphore.Weighted
 	outputsOnce sync.Once
+	wakes       chan struct{}
+	wakesOnce   sync.Once
 }
 
 // admitOutput lets only a few Outputs work at once. Each holds a transaction while it

@@ -25,7 +25,7 @@ func (m *Manager) Serve(ctx context.Context) error {
 	m.Log.InfoContext(ctx, "manager ready", "jobs", jobs)
 	var driving sync.WaitGroup
 	defer driving.Wait()
-	for failing := false; ctx.Err() == nil; _ = flow.Sleep(ctx, 200*time.Millisecond) {
+	for failing := false; ctx.Err() == nil; m.doze(ctx) {
 		unmanaged, err := m.Store.Unmanaged(ctx, jobs)
 		for _, e := range unmanaged {
 			job, mismatch := m.Jobs.Find(e.Job, e.Definition)
@@ -47,6 +47,28 @@ func (m *Manager) Serve(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Wake has Serve look for runs now, as one has just been submitted.
+func (m *Manager) Wake() {
+	select {
+	case m.wakeUps() <- struct{}{}:
+	default: // it will look anyway
+	}
+}
+
+func (m *Manager) wakeUps() chan struct{} {
+	m.wakesOnce.Do(func() { m.wakes = make(chan struct{}, 1) })
+	return m.wakes
+}
+
+// doze waits until it is time to look for the runs that other processes have left.
+func (m *Manager) doze(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-m.wakeUps():
+	case <-time.After(200 * time.Millisecond):
+	}
 }
 
 // passOver says, once, why a run is left for another build.

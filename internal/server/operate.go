@@ -93,6 +93,7 @@ func (s *server) launch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return refusedAs(refused, err)
 	}
+	s.Manager.Wake()
 	return s.answerChange(w, r, http.StatusAccepted, "run requested", launch.ID)
 }
 
@@ -109,6 +110,7 @@ func (s *server) restart(w http.ResponseWriter, r *http.Request, run *repo.Execu
 	if err != nil {
 		return refusedAs(http.StatusConflict, err)
 	}
+	s.Manager.Wake()
 	return s.answerChange(w, r, http.StatusAccepted, "restart requested", launch.ID)
 }
 
