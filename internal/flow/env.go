@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -36,8 +37,10 @@ type Engine struct {
 	mu      sync.Mutex
 	results map[string]JSON
 
+	// For Current, which is asked about each of the Inputs:
+	cursor  atomic.Int64 // where it found the last
 	indexed sync.Once
-	twins   map[content][]Input // Inputs, for Current, which is asked about each of them
+	twins   map[content][]Input
 }
 
 // Records is what the instance has stored so far.

@@ -32,6 +32,13 @@ type Source interface {
 // Current returns in as this execution knows it. A stored plan names the file
 // that the first execution saw, which may have been moved since.
 func (e *Engine) Current(in Input) Input {
+	// Most readers take inputs that have not moved, in order, and need no index.
+	from := e.cursor.Load()
+	if i := slices.Index(e.Inputs[from:], in); i >= 0 {
+		e.cursor.Store(from + int64(i))
+		return in
+	}
+	e.cursor.Store(int64(len(e.Inputs)))
 	e.indexed.Do(func() {
 		e.twins = make(map[content][]Input, len(e.Inputs))
 		for _, known := range e.Inputs {

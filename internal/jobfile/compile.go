@@ -9,7 +9,6 @@ import (
 	"github.com/windrow-batch/windrow/internal/export"
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/internal/load"
-	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -54,7 +53,7 @@ func (c *compiler) step(s stepDefinition, late bool) step.Step[params] {
 	case s.Load != nil:
 		n := c.loads
 		c.loads++
-		return s.adapt(load.Step(s.Name, *s.Load, func(p params) []file.Input { return p.share(n) }), late)
+		return s.adapt(load.Step(s.Name, *s.Load, func(p params) load.Inputs { return p.share(n) }), late)
 	case s.Export != nil:
 		return s.adapt(export.Step[params](s.Name, *s.Export), late)
 	default:

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/load"
 	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
 )
@@ -14,7 +15,7 @@ import (
 // params are the parameters of every defined job.
 type params struct {
 	Values []string     `json:"values,omitempty"`
-	Files  []file.Input `json:"files,omitempty"`
+	Files  []file.Input `json:"files,omitempty"`  // only their locations: the rest is in the run's inputs
 	Shares []int        `json:"shares,omitempty"` // how many of the files each load step has, in order
 }
 
@@ -35,13 +36,13 @@ func (d definition) params() params {
 	return p
 }
 
-// share returns the files of the nth load step.
-func (p params) share(n int) []file.Input {
-	files := p.Files
+// share says which files are those of the nth load step.
+func (p params) share(n int) load.Inputs {
+	share := load.Inputs{Count: p.Shares[n]}
 	for _, count := range p.Shares[:n] {
-		files = files[count:]
+		share.First += count
 	}
-	return slices.Clone(files[:p.Shares[n]])
+	return share
 }
 
 // checkStorable refuses name=value words that hold a password, or are not UTF-8.
@@ -58,7 +59,8 @@ func bind(ctx context.Context, source flow.Source, raw flow.JSON) (all flow.Bind
 	}
 	parts, bound := []params{{Values: given.Values}}, params{Values: given.Values}
 	for n := range given.Shares {
-		parts = append(parts, params{Files: given.share(n)})
+		share := given.share(n)
+		parts = append(parts, params{Files: given.Files[share.First:][:share.Count]})
 	}
 	for i, part := range parts {
 		encoded, err := plain.Encode(part)
@@ -70,8 +72,9 @@ func bind(ctx context.Context, source flow.Source, raw flow.JSON) (all flow.Bind
 			return all, err
 		}
 		all.Key, all.Locator = digest([]string{all.Key, one.Key}), digest([]string{all.Locator, one.Locator})
+		all.Inputs, bound.Files = append(all.Inputs, one.Inputs...), slices.Grow(bound.Files, len(one.Inputs))
 		for _, in := range one.Inputs {
-			all.Inputs, bound.Files = append(all.Inputs, in), append(bound.Files, file.Input(in))
+			bound.Files = append(bound.Files, file.Input{Location: in.Location})
 		}
 		if i > 0 {
 			bound.Shares = append(bound.Shares, len(one.Inputs))

@@ -129,6 +129,14 @@ func (d *decoder) bind(s *source, positions []string) {
 	}
 }
 
+// follow moves on to s, if what is bound suits it too.
+func (d *decoder) follow(s *source) (ok bool) {
+	if ok = s.readsLike(d.source); ok {
+		d.source = s
+	}
+	return ok
+}
+
 // decode fills the cells from a record, whose source has been bound.
 func (d *decoder) decode(r *record) error {
 	clear(d.cells)

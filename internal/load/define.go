@@ -11,12 +11,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
-	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
 // planDefinition returns the statement that gives a missing table's staging its columns.
-func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs []file.Input) ([]string, error) {
+func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs Inputs) ([]string, error) {
 	name, err := resolve(ctx, env.DB, l.Table)
 	if err != nil {
 		return nil, err
@@ -54,7 +53,7 @@ func (l *loader) planDefinition(ctx context.Context, env *step.Env, inputs []fil
 			var doubt *sighting
 			var why string
 			if c.Type, doubt, why = f.choose(); doubt != nil && len(doubts) < 20 {
-				place := flow.Origin{Input: inputs[doubt.File].Location, Unit: flow.UnitByte, Position: doubt.Offset}
+				place := flow.Origin{Input: inputs.of(env)[doubt.File].Location, Unit: flow.UnitByte, Position: doubt.Offset}
 				doubts = append(doubts, fmt.Errorf("column %q: %s: %q in %s", c.Name, why, doubt.Text, env.Engine.Place(ctx, place)))
 			}
 			// As numbers, the keys 1.1 and 1.10 would be one row.

@@ -50,6 +50,9 @@ func (l *loader) fit(t *table, sources []source) error {
 	d := newDecoder(&l.Spec, t)
 	for i := range sources {
 		s := &sources[i]
+		if s.readsLike(d.source) && slices.Equal(s.keys, d.source.keys) {
+			continue
+		}
 		if d.bind(s, l.positions(t, s)); s.Format == file.FormatCSV {
 			err = l.fitHeader(t, d, keys)
 		} else {

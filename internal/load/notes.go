@@ -28,16 +28,20 @@ func previewNote(step string) string { return step + "/preview" }
 
 func (l *loader) storeLayouts(ctx context.Context, env *step.Env, sources []source) error {
 	var layouts []Layout
-	for _, s := range sources {
+	at := 0
+	for i, s := range sources {
+		if i > 0 && s.readsLike(&sources[i-1]) && s.Dialect.Delimiter == layouts[at].Delimiter {
+			layouts[at].Locations = append(layouts[at].Locations, s.Input.Location)
+			continue
+		}
 		layout := Layout{Format: s.Format, Delimiter: s.Dialect.Delimiter}
 		if !l.NoHeader {
 			layout.Header = header(s.Dialect)
 		}
-		i := slices.IndexFunc(layouts, layout.Same)
-		if i < 0 {
-			i, layouts = len(layouts), append(layouts, layout)
+		if at = slices.IndexFunc(layouts, layout.Same); at < 0 {
+			at, layouts = len(layouts), append(layouts, layout)
 		}
-		layouts[i].Locations = append(layouts[i].Locations, s.Input.Location)
+		layouts[at].Locations = append(layouts[at].Locations, s.Input.Location)
 	}
 	return env.Engine.StoreNote(ctx, layoutsNote(l.name), asJSON(layouts))
 }

@@ -43,7 +43,7 @@ type shape struct {
 
 func (w *writer) prepare(ctx context.Context, r *record) (row, error) {
 	p := &w.preparer
-	if r.source != p.decoder.source {
+	if r.source != p.decoder.source && !p.decoder.follow(r.source) {
 		p.decoder.bind(r.source, w.positions(p.table, r.source))
 		p.shortcuts.forget()
 	}

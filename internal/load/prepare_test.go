@@ -34,10 +34,7 @@ func TestNothingIsAllocatedPerRow(t *testing.T) { //nolint:paralleltest // it co
 			t.Fatal(err)
 		}
 		l := &loader{Spec: Spec{Table: "t"}, name: "load"}
-		sources, err := l.survey(t.Context(), env, []file.Input{{Location: path}})
-		if err != nil {
-			t.Fatal(err)
-		}
+		env, whole := partOf(t, l, env, path)
 		w := &writer{loader: l, tableName: "t"}
 		if err := w.Open(t.Context(), env, step.None{}); err != nil {
 			t.Fatal(err)
@@ -59,7 +56,7 @@ func TestNothingIsAllocatedPerRow(t *testing.T) { //nolint:paralleltest // it co
 		s := step.Chunk("count", func(p part) step.Pipeline {
 			return step.Pipe(p.reader(), count, step.WriterFunc(func(context.Context, pgx.Tx, []*record) error { return nil }))
 		})
-		if got := steptest.Run[*record](t, s, part{Sources: sources}, steptest.Options{Env: env}); got.Err != nil || seen != rows {
+		if got := steptest.Run[*record](t, s, whole, steptest.Options{Env: env}); got.Err != nil || seen != rows {
 			t.Fatalf("%s: %d rows, %v", name, seen, got.Err)
 		}
 		if n := after.Mallocs - before.Mallocs; n > rows/20 {

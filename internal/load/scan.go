@@ -34,7 +34,7 @@ func (l *loader) findings() step.Result[[]finding] {
 	return step.Result[[]finding](l.name + "/findings")
 }
 
-func (l *loader) planScan(ctx context.Context, env *step.Env, inputs []file.Input) ([]part, error) {
+func (l *loader) planScan(ctx context.Context, env *step.Env, inputs Inputs) ([]part, error) {
 	name, err := resolve(ctx, env.DB, l.Table)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (l *loader) planScan(ctx context.Context, env *step.Env, inputs []file.Inpu
 	if err != nil {
 		return nil, err
 	}
-	return l.split(ctx, env, name.sql, sources)
+	return l.split(ctx, env, name.sql, inputs.First, sources)
 }
 
 func (l *loader) scan(p part) step.Pipeline {
@@ -78,13 +78,16 @@ func (s *scanner) Open(ctx context.Context, env *step.Env, from scanPosition) er
 	s.env, s.found, s.records = env, from.Found, s.part.reader()
 	s.Located, _ = s.records.(step.Located)
 	s.decoder = newDecoder(&s.loader.Spec, s)
-	for i := range s.part.Sources { // a header gives columns even with no rows under it
-		s.bind(&s.part.Sources[i])
+	for _, style := range s.part.Styles { // a header gives columns even with no rows under it
+		s.bind(&source{CSVRange: file.CSVRange{Dialect: style.Dialect}, Format: style.Format})
 	}
 	return s.records.Open(ctx, env, from.At)
 }
 
 func (s *scanner) bind(source *source) {
+	if s.decoder.follow(source) {
+		return
+	}
 	s.header = headerNames(source.Dialect.Columns)
 	s.decoder.bind(source, nil)
 	for i, r := range s.decoder.fields {

@@ -107,10 +107,7 @@ func TestShortcutsChangeNothing(t *testing.T) {
 func loadOutcomes(t *testing.T, env *step.Env, spec Spec, path string, withShortcuts bool) []string {
 	t.Helper()
 	l := &loader{Spec: spec, name: spec.Table}
-	sources, err := l.survey(t.Context(), env, []file.Input{{Location: path}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	env, whole := partOf(t, l, env, path)
 	w := &writer{loader: l, tableName: spec.Table}
 	prepare := w.prepare
 	if !withShortcuts {
@@ -120,7 +117,7 @@ func loadOutcomes(t *testing.T, env *step.Env, spec Spec, path string, withShort
 		}
 	}
 	s := step.Chunk(l.name, func(p part) step.Pipeline { return step.Pipe(p.reader(), prepare, w) }).With(step.Options{MaxRejects: 1000})
-	got := steptest.Run[row](t, s, part{Sources: sources}, steptest.Options{Env: env, OwnWriter: true})
+	got := steptest.Run[row](t, s, whole, steptest.Options{Env: env, OwnWriter: true})
 	if got.Err != nil || len(got.Rejects) == 0 || got.Counts.Written == 0 || withShortcuts == (w.preparer.shortcuts.last == nil) {
 		t.Fatalf("%+v, %s: %+v, error %v, shortcut %v", spec, path, got.Counts, got.Err, w.preparer.shortcuts.last)
 	}

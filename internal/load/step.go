@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/windrow-batch/windrow/internal/flow"
-	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/partition"
 	"github.com/windrow-batch/windrow/pkg/step"
@@ -15,18 +14,23 @@ import (
 type loader struct {
 	Spec
 	name   string
-	inputs func(flow.JSON) ([]file.Input, error)
+	inputs func(flow.JSON) (Inputs, error)
 
 	surveyed lastSurvey
 }
 
-// Step loads the files that inputs picks from the job's parameters. For a table
+// Inputs says which of a run's inputs are those of one load.
+type Inputs struct{ First, Count int }
+
+func (in Inputs) of(env *step.Env) []flow.Input { return env.Engine.Inputs[in.First:][:in.Count] }
+
+// Step loads the files that inputs picks, given the job's parameters. For a table
 // that is missing, a scan and the table's definition come first.
-func Step[P any](name string, spec Spec, inputs func(P) []file.Input) step.Step[P] {
-	l := &loader{Spec: spec, name: name, inputs: func(raw flow.JSON) ([]file.Input, error) {
+func Step[P any](name string, spec Spec, inputs func(P) Inputs) step.Step[P] {
+	l := &loader{Spec: spec, name: name, inputs: func(raw flow.JSON) (Inputs, error) {
 		params, err := flow.Decode[P](raw)
 		if err != nil {
-			return nil, err
+			return Inputs{}, err
 		}
 		return inputs(params), nil
 	}}
@@ -49,6 +53,9 @@ func Step[P any](name string, spec Spec, inputs func(P) []file.Input) step.Step[
 
 // creates reports whether the table was missing when it was staged.
 func (l *loader) creates(ctx context.Context, env *flow.Env) (bool, error) {
+	if len(env.Engine.Stages) == 0 {
+		return false, nil
+	}
 	name, err := resolve(ctx, env.DB, l.Table)
 	if err != nil {
 		return false, err
@@ -57,7 +64,7 @@ func (l *loader) creates(ctx context.Context, env *flow.Env) (bool, error) {
 	return stage.Method == create, err
 }
 
-func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs []file.Input) ([]part, error) {
+func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs Inputs) ([]part, error) {
 	name, err := resolve(ctx, env.DB, l.Table)
 	if err != nil {
 		return nil, err
@@ -81,7 +88,7 @@ func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs []file.Inpu
 	if err := l.storeLayouts(ctx, env, sources); err != nil {
 		return nil, err
 	}
-	parts, err := l.split(ctx, env, name.sql, sources)
+	parts, err := l.split(ctx, env, name.sql, inputs.First, sources)
 	if err != nil || len(parts) < 2 || t.stage.location != "" {
 		return parts, err
 	}
@@ -90,7 +97,11 @@ func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs []file.Inpu
 		return parts, err
 	}
 	env.Log.InfoContext(ctx, name.sql+" has a foreign key to itself, so one partition loads it, in order; --atomic loads in parallel")
-	return []part{{Table: name.sql, Sources: sources}}, nil
+	whole := part{Table: name.sql, First: inputs.First}
+	for i := range sources {
+		whole.add(&sources[i])
+	}
+	return []part{whole}, nil
 }
 
 // refersToItself reports whether a foreign key has both ends in a table, or in its tree of partitions.

@@ -2,15 +2,12 @@ package load
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"runtime"
+	"maps"
 	"slices"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/file"
@@ -23,11 +20,20 @@ type lastSurvey struct {
 	sources []source
 }
 
+// glimpse is what the first records of an input show.
+type glimpse struct {
+	keys     []string
+	zoneless []string        // input columns with times that name no zone
+	reached  map[string]bool // by column, whether its path leads to a value
+	padded   bool            // every field but the first begins with a space, in the header too
+}
+
 // survey returns the sources of inputs, which the caller must not change.
-func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
+func (l *loader) survey(ctx context.Context, env *step.Env, which Inputs) ([]source, error) {
 	l.surveyed.Lock()
 	defer l.surveyed.Unlock()
-	if slices.EqualFunc(l.surveyed.sources, inputs, func(s source, in file.Input) bool { return s.Input == in && in.Version != "" }) {
+	inputs := which.of(env)
+	if slices.EqualFunc(l.surveyed.sources, inputs, func(s source, in flow.Input) bool { return s.Input == file.Input(in) && in.Version != "" }) {
 		return l.surveyed.sources, nil
 	}
 	sources, err := l.surveyAll(ctx, env, inputs)
@@ -38,29 +44,42 @@ func (l *loader) survey(ctx context.Context, env *step.Env, inputs []file.Input)
 }
 
 // surveyAll looks at the start of each input, several at a time. Of several failures, it returns the first input's.
-func (l *loader) surveyAll(ctx context.Context, env *step.Env, inputs []file.Input) ([]source, error) {
-	sources, failures := make([]source, len(inputs)), make([]error, len(inputs))
-	surveyors, unfailed := errgroup.WithContext(context.WithoutCancel(ctx))
-	surveyors.SetLimit(min(2*runtime.GOMAXPROCS(0), 8))
-	for i := 0; i < len(inputs) && unfailed.Err() == nil; i++ {
-		surveyors.Go(func() error {
-			own, e := *env, env.Engine
-			own.Engine = &flow.Engine{
-				Records: e.Records, Settings: e.Settings, Source: &rereader{Source: e.Source}, Inputs: []flow.Input{e.Current(flow.Input(inputs[i]))},
+func (l *loader) surveyAll(ctx context.Context, env *step.Env, inputs []flow.Input) ([]source, error) {
+	sources := make([]source, len(inputs))
+	err := flow.ForEachWith(len(inputs), func() func(int) error {
+		own, held := *env, &rereader{Source: env.Engine.Source}
+		own.Engine = &flow.Engine{Records: env.Engine.Records, Settings: env.Engine.Settings, Source: held}
+		var last *source
+		return func(i int) error {
+			s := &sources[i]
+			s.Input, s.File = file.Input(inputs[i]), i
+			if err := l.surveyOne(ctx, &own, held, s, 1000/len(inputs)); err != nil {
+				return err
 			}
-			sources[i].Input, sources[i].File = inputs[i], i
-			failures[i] = flow.Guard(func() error { return l.surveyOne(ctx, &own, &sources[i], 1000/len(inputs)) })
-			return failures[i]
-		})
-	}
-	if surveyors.Wait() != nil {
-		return nil, cmp.Or(failures...)
+			s.borrow(last)
+			last = s
+			return nil
+		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	return sources, nil
 }
 
+// borrow drops what s has in common with another source, which may be nil, in favour of that one's copy.
+func (s *source) borrow(from *source) {
+	if !s.readsLike(from) {
+		return
+	}
+	s.Dialect.Columns, s.Commas = from.Dialect.Columns, from.Commas
+	if slices.Equal(s.keys, from.keys) && slices.Equal(s.zoneless, from.zoneless) && maps.Equal(s.reached, from.reached) && s.padded == from.padded {
+		s.glimpse = from.glimpse
+	}
+}
+
 // surveyOne completes a source that has its input, and share of the records to sample.
-func (l *loader) surveyOne(ctx context.Context, env *step.Env, s *source, share int) (err error) {
+func (l *loader) surveyOne(ctx context.Context, env *step.Env, held *rereader, s *source, share int) (err error) {
 	switch s.Format = file.Format(l.Format); l.Format {
 	case "":
 		s.Format, err = file.DetectFormat(ctx, env, s.Input)
@@ -75,7 +94,7 @@ func (l *loader) surveyOne(ctx context.Context, env *step.Env, s *source, share 
 		err = step.Hint(errors.New(s.Input.Location+" is JSON, which is always read as UTF-8"), "save it as UTF-8, and leave out --encoding")
 	}
 	if err == nil {
-		err = s.sample(ctx, env, share, l.Columns)
+		err = s.sample(ctx, env, share, l.Columns, held.lacksCommas(s))
 	}
 	if err == nil && s.padded && l.Spaces == "" {
 		err = step.Hint(errors.New(s.Input.Location+" has a space after each delimiter, which may or may not belong to the values"),
@@ -109,18 +128,33 @@ func (r *rereader) Open(ctx context.Context, in flow.Input, offset int64) (io.Re
 	if in != r.held {
 		return r.Source.Open(ctx, in, offset)
 	}
-	return io.NopCloser(bytes.NewReader(r.content.Bytes()[min(offset, int64(r.content.Len())):])), nil
+	return heldContent{bytes.NewBuffer(r.content.Bytes()[min(offset, int64(r.content.Len())):])}, nil
+}
+
+// heldContent has a buffer's Next, with which detection copies nothing.
+type heldContent struct{ *bytes.Buffer }
+
+func (heldContent) Close() error { return nil }
+
+// lacksCommas reports whether it is plain that no value of a CSV source holds a comma.
+func (r *rereader) lacksCommas(s *source) bool {
+	sign := byte(',')
+	if s.Dialect.Delimiter == ',' {
+		sign = '"'
+	}
+	return s.Format == file.FormatCSV && s.Dialect.Encoding == "" && r.held == flow.Input(s.Input) &&
+		bytes.IndexByte(r.content.Bytes()[min(s.Dialect.Start, int64(r.content.Len())):], sign) < 0
 }
 
 // sample learns from the first records. It leaves bad ones for the load to report.
 // Times with no zone, which only earn a remark, are looked for in no more than its share.
-func (s *source) sample(ctx context.Context, env *step.Env, share int, mapped map[string]string) error {
+func (s *source) sample(ctx context.Context, env *step.Env, share int, mapped map[string]string, lacksCommas bool) error {
 	reader := s.reader()
 	if err := reader.Open(ctx, env, file.Offset{}); err != nil {
 		return err
 	}
 	defer reader.Close()
-	s.Commas, s.reached = map[string]bool{}, map[string]bool{}
+	s.Commas, s.glimpse = map[string]bool{}, &glimpse{reached: map[string]bool{}}
 	paths := map[string]path{}
 	for column, source := range mapped {
 		if p, _ := parsePath(source); len(p) > 1 { // Check has passed
@@ -155,6 +189,9 @@ func (s *source) sample(ctx context.Context, env *step.Env, share int, mapped ma
 	}
 	spaced, flush := 0, 0
 	for size := 0; records < max(share, 50) && size < 1<<20; records++ {
+		if records > share && lacksCommas && flush > 0 && s.Dialect.Delimiter != ';' {
+			break // the rest can settle nothing
+		}
 		r, err := reader.Read(ctx)
 		if err != nil && !step.IsReject(err) {
 			break

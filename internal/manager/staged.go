@@ -122,13 +122,13 @@ func (r *run) publish(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow
 
 // checkInputs returns an error if the manager can no longer read the run's inputs as they were.
 func (r *run) checkInputs(ctx context.Context) error {
-	var unreadable error
-	for _, in := range r.owner.Execution.Inputs {
-		err := source.Check(ctx, r.Source, in)
-		if errors.Is(err, source.ErrChanged) {
-			return err
+	inputs := r.owner.Execution.Inputs
+	unreadable := make([]error, len(inputs))
+	changed := flow.ForEach(len(inputs), func(i int) error {
+		if unreadable[i] = source.Check(ctx, r.Source, inputs[i]); errors.Is(unreadable[i], source.ErrChanged) {
+			return unreadable[i]
 		}
-		unreadable = cmp.Or(unreadable, err)
-	}
-	return unreadable
+		return nil
+	})
+	return cmp.Or(changed, cmp.Or(unreadable...))
 }

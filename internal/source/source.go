@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -55,10 +56,29 @@ func (f Files) Describe(ctx context.Context, location string) (flow.Input, error
 		return in, err
 	}
 	defer file.Close()
-	if in.Digest, err = digest(file, in.Size, digestSamples); err != nil {
+	var content io.ReaderAt = file
+	if in.Size <= bufferSize { // one read serves for both
+		buf := borrowBuffer()
+		defer buffers.Put(buf)
+		n, err := file.ReadAt(buf[:in.Size], 0)
+		if err != nil && err != io.EOF {
+			return in, err
+		}
+		content = bytes.NewReader(buf[:n])
+	}
+	if in.Digest, err = digest(content, in.Size, digestSamples); err != nil {
 		return in, err
 	}
-	return withPacking(file, in)
+	return withPacking(content, in)
+}
+
+const bufferSize = sampledBytes / digestSamples
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+func borrowBuffer() *[bufferSize]byte {
+	buf, _ := buffers.Get().(*[bufferSize]byte)
+	return buf
 }
 
 // withPacking fills in the packing, and refuses a broken archive before a run starts.
@@ -84,13 +104,14 @@ func digest(from io.ReaderAt, size, samples int64) (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, size)
 	sampleSize := sampledBytes / samples
-	buf := make([]byte, max(min(sampleSize, size), 1))
+	buf := borrowBuffer()
+	defer buffers.Put(buf)
 	for i := range samples {
 		start := max(i*sampleSize, i*(size-sampleSize)/max(samples-1, 1))
 		if start >= size {
 			break
 		}
-		if _, err := io.CopyBuffer(hash, io.NewSectionReader(from, start, min(sampleSize, size-start)), buf); err != nil {
+		if _, err := io.CopyBuffer(hash, io.NewSectionReader(from, start, min(sampleSize, size-start)), buf[:]); err != nil {
 			return "", err
 		}
 	}

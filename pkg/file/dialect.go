@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -29,6 +30,12 @@ type Dialect struct {
 	// NullRows makes a row of only delimiters a row of NULLs, as it is for COPY.
 	// It is detected in what [CSVEncoder] writes.
 	NullRows bool `json:"null_rows,omitempty"`
+}
+
+// Equal reports whether two dialects are the same in every respect.
+func (d Dialect) Equal(other Dialect) bool {
+	return d.Delimiter == other.Delimiter && d.Encoding == other.Encoding && d.CR == other.CR && d.Start == other.Start &&
+		d.Skipped == other.Skipped && d.NullRows == other.NullRows && slices.Equal(d.Columns, other.Columns)
 }
 
 // CSVOptions settle what [DetectDialect] would otherwise work out.
@@ -74,7 +81,12 @@ func readTextHead(ctx context.Context, env *step.Env, in Input, encoding string)
 		return nil, "", err
 	}
 	defer content.Close()
-	head, err := io.ReadAll(io.LimitReader(content, dialectSample))
+	var head []byte
+	if held, ok := content.(interface{ Next(n int) []byte }); ok { // it is in memory already
+		head = held.Next(dialectSample)
+	} else {
+		head, err = io.ReadAll(io.LimitReader(content, dialectSample))
+	}
 	if err == nil && encoding == "" && (bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))) {
 		return readTextHead(ctx, env, in, "utf-16") // the decoder follows the mark
 	}
@@ -82,6 +94,13 @@ func readTextHead(ctx context.Context, env *step.Env, in Input, encoding string)
 }
 
 var excelSepLine = regexp.MustCompile(`^(?i:sep=([^"\r\n])|"sep=([^"\r\n])")[,;\t]*(?:\r*\n|\r|$)`)
+
+func findSepLine(text []byte) [][]byte {
+	if bytes.IndexByte(text[:min(len(text), len(`"sep=`)+1)], '=') < 0 {
+		return nil
+	}
+	return excelSepLine.FindSubmatch(text)
+}
 
 func detectDialect(head []byte, whole, tsv bool, options CSVOptions) (Dialect, error) {
 	text := bytes.TrimPrefix(head, byteOrderMark)
@@ -94,7 +113,7 @@ func detectDialect(head []byte, whole, tsv bool, options CSVOptions) (Dialect, e
 		return Dialect{}, err
 	}
 	cr, body := endsLinesInCR(text), text
-	if line := excelSepLine.FindSubmatch(text); line != nil {
+	if line := findSepLine(text); line != nil {
 		if body = text[len(line[0]):]; delimiter == 0 {
 			if delimiter, err = parseDelimiter(string(line[1]) + string(line[2])); err != nil {
 				return Dialect{}, err
@@ -114,7 +133,7 @@ func detectDialect(head []byte, whole, tsv bool, options CSVOptions) (Dialect, e
 	}
 
 	sample := func(delimiter byte) csvSample {
-		return sampleCSV(head, len(head)-len(body), whole, Dialect{Delimiter: delimiter, CR: cr})
+		return sampleCSV(head, len(head)-len(body), whole, Dialect{Delimiter: delimiter, CR: cr}, 1)
 	}
 	var s csvSample
 	if delimiter != 0 {
@@ -160,7 +179,7 @@ func (s csvSample) dialectFrom(first int, options CSVOptions) (Dialect, error) {
 		return Dialect{}, step.Hint(errors.New("its header holds bytes that are not UTF-8"), encodingHint)
 	}
 	d.Columns, d.Start = row.cells, int64(row.next)
-	d.NullRows = d.NullRows || s.isExport()
+	d.NullRows = d.NullRows || s.exported
 	return d, nil
 }
 

@@ -40,6 +40,9 @@ func DetectFormat(ctx context.Context, env *step.Env, in Input) (Format, error) 
 	head = bytes.TrimLeft(bytes.TrimPrefix(head, byteOrderMark), jsonWhiteSpace)
 	extension := formatExtension(in.Location)
 	namedJSON := slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension)
+	if !namedJSON && bytes.IndexAny(head[:min(len(head), 1)], "{[<") < 0 {
+		return FormatCSV, nil
+	}
 	first, rest, _ := bytes.Cut(head, []byte("\n"))
 	array := arrayStart.Match(head) || bytes.HasPrefix(head, []byte("[")) && (namedJSON || json.Valid(head) && extension != ".csv")
 	switch {

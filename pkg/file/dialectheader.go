@@ -12,17 +12,22 @@ import (
 
 // firstRow returns the index of the header, or of the first row if there is none.
 // Lines are dropped as titles only if they cannot be rows of the table, and
-// something shows that the row below them is a header.
-func (s csvSample) firstRow(noHeader bool) (int, error) {
+// something shows that the row below them is a header. It deepens the sample if it must.
+func (s *csvSample) firstRow(noHeader bool) (int, error) {
 	top := s.rows[0]
+	fits := top.width == s.width
+	if fits && s.width > 1 && top.filled() == s.width && !isProse(top) && top.firstValue() < 0 {
+		return 0, nil // as in most files, the rows below need no closer look
+	}
 	if noHeader {
-		if len(top.cells) == s.width || top.filled() > 1 {
+		if fits || top.filled() > 1 {
 			return 0, nil
 		}
 		return 0, s.titleOrNot(1, "a row")
 	}
+	*s = sampleCSV(s.head, s.start, s.whole, s.Dialect, maxSampleRows)
 	if s.width == 1 {
-		if below := s.otherLoneHeader(); below > 0 && !s.isExport() {
+		if below := s.otherLoneHeader(); below > 0 && !s.exported {
 			return 0, s.titleOrNot(below, "the header")
 		}
 		return 0, s.checkHeader(0)
@@ -32,9 +37,8 @@ func (s csvSample) firstRow(noHeader bool) (int, error) {
 	below := 1 + slices.IndexFunc(s.rows[1:min(len(s.rows), maxTitleRows+1)], func(r sampleRow) bool {
 		return len(r.cells) == s.width && r.filled() > 1 && !isProse(r)
 	})
-	fits := len(top.cells) == s.width
 	switch {
-	case below == 0 && (fits || top.filled() > 1), fits && top.filled() == s.width && !isProse(top) && top.firstValue() < 0:
+	case below == 0 && (fits || top.filled() > 1):
 		return 0, s.checkHeader(0)
 	case below == 0:
 		return 0, s.titleOrNot(1, "the header")
@@ -93,7 +97,7 @@ func (s csvSample) titleOrNot(below int, what string) error {
 func (s csvSample) checkHeader(i int) error {
 	row := s.rows[i]
 	value := row.firstValue()
-	if value < 0 || s.isExport() && s.hasValuesUnder(i) {
+	if value < 0 || s.exported && s.hasValuesUnder(i) {
 		return nil
 	}
 	above := s.linesAbove(row)
@@ -103,6 +107,10 @@ func (s csvSample) checkHeader(i int) error {
 
 // valuePattern matches numbers, amounts, dates, times, UUIDs and e-mail addresses.
 var valuePattern = regexp.MustCompile(`^\s*(?:[-+(]?[$€£]?\.?\d[-+\d.,:/ TZeE]*[%)€]?|[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[^@\s]+@[^@\s]+\.\w+)\s*$`)
+
+func looksLikeValue(cell string) bool {
+	return strings.ContainsAny(cell, "0123456789-@") && valuePattern.MatchString(cell)
+}
 
 // firstValue returns the index of a cell that looks like data, or -1. Years that
 // follow one another, after a name, are names.
@@ -116,7 +124,7 @@ func (r sampleRow) firstValue() int {
 		return -2
 	}
 	for i, cell := range r.cells {
-		if valuePattern.MatchString(cell) && year(i)+1 != year(i+1) && year(i)-1 != year(i-1) {
+		if looksLikeValue(cell) && year(i)+1 != year(i+1) && year(i)-1 != year(i-1) {
 			return i
 		}
 	}
@@ -130,7 +138,7 @@ func (s csvSample) hasValuesUnder(i int) bool {
 		for _, row := range s.rows[i+1:] {
 			switch {
 			case len(row.cells) != len(s.rows[i].cells) || row.cells[column] == "":
-			case valuePattern.MatchString(row.cells[column]):
+			case looksLikeValue(row.cells[column]):
 				values++
 			default:
 				others++

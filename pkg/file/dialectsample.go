@@ -21,21 +21,26 @@ const (
 type csvSample struct {
 	Dialect
 	head  []byte
+	whole bool        // head is all of the file
 	start int         // where in head the cutting began
 	rows  []sampleRow // that are not blank
 	width int         // of most rows
 	fit   int         // how many have it
+	// exported says that the file is written just as CSVEncoder writes one.
+	exported bool
 }
 
 type sampleRow struct {
-	cells       []string // nil if the row is malformed
+	width       int      // 0 if the row is malformed
+	cells       []string // nil then too, and below the depth of the sample
 	start, next int
-	plain       bool // CSVEncoder would have written it so
 }
 
-func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
-	s := csvSample{Dialect: d, head: head, start: start}
-	p := newCSVParser(d, min(bytes.Count(head, []byte{d.Delimiter})+1, maxCSVColumns))
+// sampleCSV measures the first rows, and keeps the cells of as many as depth.
+func sampleCSV(head []byte, start int, whole bool, d Dialect, depth int) csvSample {
+	s := csvSample{Dialect: d, head: head, whole: whole, start: start}
+	s.rows = make([]sampleRow, 0, min(bytes.Count(head[:min(len(head), 16<<10)], []byte{'\n'})+1, maxSampleRows))
+	p, encoder := newCSVParser(d, 16), CSVEncoder{Delimiter: d.Delimiter}
 	var marks bytemap.Map
 	marks.Fill(head, d.Delimiter, '"')
 	var encoded []byte
@@ -44,18 +49,29 @@ func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
 		if next < 0 {
 			break
 		}
+		if p.count > len(p.fields) && p.count <= maxCSVColumns {
+			p = newCSVParser(d, p.count)
+			continue
+		}
 		text, row := head[start:end], sampleRow{start: start, next: next}
-		if start = next; p.onlyDelimiters(text) || len(bytes.Trim(text, " \t")) == 0 {
+		if start = next; p.onlyDelimiters(text) || isBlank(text) {
 			continue
 		}
 		if p.fault == csvSound && p.count <= maxCSVColumns {
-			values := p.fields[:p.count]
+			row.width = p.count
+		}
+		values := p.fields[:row.width]
+		if len(s.rows) < depth && row.width > 0 {
 			row.cells = make([]string, len(values))
 			for i, value := range values {
 				row.cells[i] = string(value)
 			}
-			encoded = CSVEncoder{Delimiter: d.Delimiter}.AppendRow(encoded[:0], values)
-			row.plain = bytes.Equal(encoded, head[row.start:next])
+		}
+		if len(s.rows) == 0 {
+			s.exported = head[0] == '"' && bytes.HasPrefix(head, encoder.AppendHeader(nil, row.cells))
+		} else if s.exported {
+			encoded = encoder.AppendRow(encoded[:0], values)
+			s.exported = bytes.Equal(encoded, head[row.start:next])
 		}
 		s.rows = append(s.rows, row)
 	}
@@ -63,21 +79,29 @@ func sampleCSV(head []byte, start int, whole bool, d Dialect) csvSample {
 	return s
 }
 
+func isBlank(text []byte) bool {
+	return !slices.ContainsFunc(text, func(c byte) bool { return c != ' ' && c != '\t' })
+}
+
 // measure finds the usual width; of two that are as usual, the one that comes first.
 // Undivided lines at the top do not count, as there may be more of them than rows.
 func (s *csvSample) measure() {
 	rows := s.rows
-	if divided := slices.IndexFunc(rows, func(r sampleRow) bool { return len(r.cells) > 1 }); divided > 0 && divided <= maxTitleRows {
+	if divided := slices.IndexFunc(rows, func(r sampleRow) bool { return r.width > 1 }); divided > 0 && divided <= maxTitleRows {
 		rows = rows[divided:]
+	}
+	if len(rows) > 0 && rows[0].width > 0 && !slices.ContainsFunc(rows, func(r sampleRow) bool { return r.width != rows[0].width }) {
+		s.width, s.fit = rows[0].width, len(rows)
+		return
 	}
 	counts := map[int]int{}
 	for _, row := range rows {
-		counts[len(row.cells)]++
+		counts[row.width]++
 	}
 	s.width = 1
 	for _, row := range rows {
-		if width := len(row.cells); width > 0 && counts[width] > s.fit {
-			s.width, s.fit = width, counts[width]
+		if row.width > 0 && counts[row.width] > s.fit {
+			s.width, s.fit = row.width, counts[row.width]
 		}
 	}
 }
@@ -93,7 +117,7 @@ func chooseDelimiter(head []byte, sample func(delimiter byte) csvSample, tsv boo
 		if tsv && delimiter == '\t' && s.dividesFirstRow() {
 			return s, nil
 		}
-		if s.width > 1 || len(s.rows) > 0 && len(s.rows[0].cells) > 1 {
+		if s.width > 1 || len(s.rows) > 0 && s.rows[0].width > 1 {
 			dividing = append(dividing, s)
 		}
 	}
@@ -115,19 +139,13 @@ func chooseDelimiter(head []byte, sample func(delimiter byte) csvSample, tsv boo
 	return best, nil
 }
 
-func (s csvSample) dividesFirstRow() bool { return s.width > 1 && len(s.rows[0].cells) == s.width }
+func (s csvSample) dividesFirstRow() bool { return s.width > 1 && s.rows[0].width == s.width }
 
 func (s csvSample) linesAbove(row sampleRow) (lines int) {
 	for text := bytes.TrimPrefix(s.head[:row.start], byteOrderMark); len(text) > 0; lines++ {
 		_, text = cutCSVLine(text, s.CR)
 	}
 	return lines
-}
-
-// isExport reports whether the file is written just as CSVEncoder writes one.
-func (s csvSample) isExport() bool {
-	header := CSVEncoder{Delimiter: s.Delimiter}.AppendHeader(nil, s.rows[0].cells)
-	return bytes.HasPrefix(s.head, header) && !slices.ContainsFunc(s.rows[1:], func(r sampleRow) bool { return !r.plain })
 }
 
 func (r sampleRow) filled() (n int) {

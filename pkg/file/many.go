@@ -10,15 +10,19 @@ import (
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
-// Content is something to read: an [Input], a [Range] or [Ranges].
-type Content interface{ ranges() Ranges }
+// Content is something to read: an [Input], a [Range], [Ranges] or a [ContentFunc].
+type Content interface{ ranges(*step.Env) Ranges }
 
 // Ranges is several ranges, of any inputs, that are read as one.
 type Ranges []Range
 
-func (in Input) ranges() Ranges  { return Ranges{{Input: in}} }
-func (r Range) ranges() Ranges   { return Ranges{r} }
-func (rs Ranges) ranges() Ranges { return rs }
+// ContentFunc is content that is worked out when its reader is opened.
+type ContentFunc func(*step.Env) Ranges
+
+func (in Input) ranges(*step.Env) Ranges          { return Ranges{{Input: in}} }
+func (r Range) ranges(*step.Env) Ranges           { return Ranges{r} }
+func (rs Ranges) ranges(*step.Env) Ranges         { return rs }
+func (f ContentFunc) ranges(env *step.Env) Ranges { return f(env) }
 
 // Size is the length in bytes of those ranges whose length is known.
 func (rs Ranges) Size() (size int64) {
@@ -80,13 +84,14 @@ type Position[C any] struct {
 // one is open at a time, and each record keeps its own file as its origin. A range
 // that cannot be opened or closed fails the step, and is never a reject.
 func Concat[T, C any](content Content, reader func(Range) step.Reader[T, C]) step.Reader[T, Position[C]] {
-	return &concat[T, C]{ranges: content.ranges(), reader: reader}
+	return &concat[T, C]{content: content, reader: reader}
 }
 
 type concat[T, C any] struct {
-	ranges Ranges
-	reader func(Range) step.Reader[T, C]
-	env    *step.Env
+	content Content
+	ranges  Ranges
+	reader  func(Range) step.Reader[T, C]
+	env     *step.Env
 
 	index   int
 	behind  int64             // the size of the ranges before index
@@ -96,6 +101,7 @@ type concat[T, C any] struct {
 }
 
 func (c *concat[T, C]) Open(ctx context.Context, env *step.Env, from Position[C]) error {
+	c.ranges = c.content.ranges(env)
 	c.env, c.index = env, min(from.Range, len(c.ranges))
 	c.behind = c.ranges[:c.index].Size()
 	return c.open(ctx, from.At)

@@ -67,21 +67,28 @@ func describeInputs(ctx context.Context, source flow.Source, field reflect.Value
 	if !flow.IsList(t) || !flow.IsInput(t.Elem()) {
 		return nil
 	}
-	found, seen := reflect.Zero(t), map[string]bool{}
+	var locations []string
 	for _, pattern := range flow.Elements(field) {
-		locations, err := source.Find(ctx, flow.AsInput(pattern).Location)
+		matches, err := source.Find(ctx, flow.AsInput(pattern).Location)
 		if err != nil {
 			return err
 		}
-		for _, location := range locations {
-			in, err := source.Describe(ctx, location)
-			if err != nil {
-				return err
-			}
-			if !seen[in.Location] { // two patterns that match one file do not double it
-				seen[in.Location] = true
-				found = reflect.Append(found, reflect.ValueOf(in).Convert(t.Elem()))
-			}
+		locations = append(locations, matches...)
+	}
+	inputs := make([]flow.Input, len(locations))
+	if err := flow.ForEach(len(inputs), func(i int) (err error) {
+		inputs[i], err = source.Describe(ctx, locations[i])
+		return err
+	}); err != nil {
+		return err
+	}
+	found, seen := reflect.New(t).Elem(), make(map[string]bool, len(inputs))
+	found.Grow(len(inputs))
+	for i, in := range inputs {
+		if !seen[in.Location] { // two patterns that match one file do not double it
+			seen[in.Location] = true
+			found.SetLen(len(seen))
+			found.Index(len(seen) - 1).Set(reflect.ValueOf(&inputs[i]).Elem().Convert(t.Elem()))
 		}
 	}
 	field.Set(found)

@@ -60,7 +60,7 @@ type Execution struct {
 	Params     flow.JSON     `json:"params"`
 	Definition string        `json:"-"`
 	Revision   string        `json:"-"`
-	Inputs     []flow.Input  `json:"-"`
+	Inputs     []flow.Input  `json:"-"` // shared, so not to be changed
 	Settings   flow.Settings `json:"-"`
 	Outline    []string      `json:"-"`
 	Flow       flow.Shape    `json:"-"`
@@ -84,7 +84,10 @@ func (e *Execution) Live() bool { return e.EndedAt == nil }
 func (e *Execution) Outcome() error { return outcome(e.Status, e.Error, e.Hint) }
 
 func (s *Store) executions(ctx context.Context, db querier, rest string, args ...any) ([]*Execution, error) {
-	return query(ctx, s, db, pgx.RowToAddrOfStructByPos[Execution], `
+	scan := func(row pgx.CollectableRow) (*Execution, error) {
+		return pgx.RowToAddrOfStructByPos[Execution](executionRow{row, &s.lastInputs})
+	}
+	return query(ctx, s, db, scan, `
 		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.flow, i.targets, l.expires_at,
 			l.token IS NULL AND e.ended_at IS NULL AND (e.status <> 'STARTING' OR e.started_at < clock_timestamp() - interval '5 s'),
 			 e.waiting, e.error, e.hint, e.started_at, e.ended_at,

@@ -27,6 +27,7 @@ type Store struct {
 	statements sync.Map // SQL as written here → as sent
 	deployment string
 	heart      *heart
+	lastInputs lastInputs
 }
 
 // Open prepares the state in schema, migrating it if need be. The Store borrows
