@@ -1,6 +1,7 @@
 package load
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -46,6 +47,56 @@ func TestReplaceKeepsTheTable(t *testing.T) {
 	s.Exec("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t ON DELETE CASCADE")
 	s.again("a.csv", "--table t --mode replace").Exits(exitRefused).Says("ON DELETE")
 	s.holds("seen", "(1,a) (3,c)")
+}
+
+// A table that nothing watches is refilled in a quicker way than the others, to the same effect.
+func TestReplaceWhateverWatchesTheTable(t *testing.T) {
+	const plain = `CREATE TABLE t (id int PRIMARY KEY, v text);`
+	for name, sql := range map[string]string{
+		"nothing":      plain,
+		"outbound key": plain + `CREATE TABLE parent AS SELECT generate_series(1, 3) id; ALTER TABLE parent ADD UNIQUE (id); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES parent (id);`,
+		"inbound key":  plain + `ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t NOT VALID;`,
+		"partitions":   `CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF t DEFAULT;`,
+		"key to a partition": `CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF t DEFAULT;
+			ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES part NOT VALID;`,
+		"trigger": plain + `CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT EXISTS (TABLE t); RETURN NULL; END $$;
+			CREATE TRIGGER f AFTER DELETE ON t EXECUTE FUNCTION f();`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, `CREATE TABLE child AS SELECT 1 AS id;`+sql+`INSERT INTO t VALUES (1, 'old'), (2, 'old'); CREATE VIEW seen AS TABLE t`)
+			sees := olderSnapshot(s)
+			const flags = "--table t --mode replace --partitions 1"
+			s.load("a.csv", "id,v\n1,a\n3,c\n3,again\n", flags).Exits(exitFailed).Says("a.csv line 4")
+			s.holds("seen", "(1,old) (2,old)")
+			s.rejected(s.completes(s.again("a.csv", flags+" --max-rejects 1"), counts{Read: 3, Written: 2, Rejected: 1}), "4 unique")
+			s.holds("seen", "(1,a) (3,c)")
+			sees("seen", "old old")
+		})
+	}
+}
+
+// olderSnapshot begins a transaction that has its snapshot but no lock, and returns a check of the column v as it sees that.
+func olderSnapshot(s site) func(table, want string) {
+	reader := s.Connect()
+	s.t.Cleanup(func() { reader.Close(context.Background()) })
+	_, err := reader.Exec(s.t.Context(), "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+	rig.Must(s.t, err)
+	return func(table, want string) {
+		s.t.Helper()
+		var got string
+		rig.Must(s.t, reader.QueryRow(s.t.Context(), `SELECT coalesce(string_agg(v, ' '), '') FROM `+table).Scan(&got))
+		if got != want {
+			s.t.Errorf("an older snapshot sees %q in %s, want %q", got, table, want)
+		}
+	}
+}
+
+func TestUpsertOfOneKeyColumnFindsRepeats(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (id numeric, v text); INSERT INTO t VALUES (1, 'old')`)
+	const flags = "--table t --mode upsert --key id"
+	s.completes(s.load("once.csv", "id,v\n1,old\n2,a\n", flags), counts{Read: 2, Written: 2, New: 1, Unchanged: 1})
+	s.completes(s.load("twice.csv", "id,v\n3.0,a\n1,b\n3,c\n", flags), counts{Read: 3, Written: 3, New: 1, Changed: 1})
+	s.holds("t", "(1,b) (2,a) (3,c)")
 }
 
 func TestReplacingOurOwnTableWaitsForReaders(t *testing.T) {

@@ -20,39 +20,86 @@ type refill struct {
 // withFamily names the table $1 and those whose rows a DELETE from it removes too.
 const withFamily = `WITH RECURSIVE family(oid) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)`
 
-// refillAll swaps the rows in one statement, so that a foreign key is checked only
-// once the new rows are in.
+// refillAll gives each table the rows of its staging table. Writers have been shut out.
 func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) error {
 	if len(refills) == 0 {
 		return nil
 	}
-	var clauses, tables []string
-	for i, r := range refills {
+	var tables []string
+	exchange := exchangeInTurn
+	for _, r := range refills {
 		if !r.copied {
 			if err := r.allowNulls(ctx, env, tx); err != nil {
 				return err
 			}
 		}
-		if err := r.clearIfSelfActing(ctx, tx); err != nil {
-			return fmt.Errorf("replace the rows of %s: %w", r.table, err)
+		watched, err := r.isWatched(ctx, tx)
+		if err != nil {
+			return err
 		}
-		columns, err := collect[string](ctx, tx, `
-			SELECT quote_ident(attname) FROM pg_attribute
-			WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-				AND (NOT $3 OR attname IN (SELECT attname FROM pg_attribute WHERE attrelid = $2::text::regclass))
-			ORDER BY attnum`, r.staging, r.table, r.copied)
+		if watched {
+			exchange = exchangeAtOnce
+		}
+		tables = append(tables, r.table)
+	}
+	list := strings.Join(tables, ", ")
+	err := exchange(ctx, tx, refills)
+	if err == nil {
+		_, err = tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE; ANALYZE "+list)
+	}
+	if err != nil {
+		return fmt.Errorf("replace the rows of %s: %w", list, err)
+	}
+	return nil
+}
+
+// isWatched reports whether anything could notice that the table is empty for a moment, or keep a row from
+// going or coming: a foreign key to it, a trigger, a rule, a policy, or the server behind a foreign table.
+func (r refill) isWatched(ctx context.Context, tx pgx.Tx) (bool, error) {
+	table, err := lookUp(ctx, tx, r.table)
+	if err != nil {
+		return false, err
+	}
+	watched, err := collect[bool](ctx, tx, withFamily+`
+		SELECT true FROM family JOIN pg_class c USING (oid)
+		WHERE relkind NOT IN ('r', 'p') OR relhasrules OR relrowsecurity
+			OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
+		UNION ALL SELECT true FROM pg_constraint WHERE confrelid IN (TABLE family)`, table.oid)
+	return len(watched) > 0, err
+}
+
+// exchangeInTurn is the quick way, for tables that nothing watches.
+func exchangeInTurn(ctx context.Context, tx pgx.Tx, refills []refill) error {
+	for _, r := range refills {
+		insert, err := r.insertion(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.Exec(ctx, "DELETE FROM "+r.table+"; "+insert); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exchangeAtOnce takes one statement, so that a foreign key is checked only once the new rows are in.
+func exchangeAtOnce(ctx context.Context, tx pgx.Tx, refills []refill) error {
+	var clauses []string
+	for i, r := range refills {
+		if err := r.clearIfSelfActing(ctx, tx); err != nil {
+			return err
+		}
+		insert, err := r.insertion(ctx, tx)
 		if err != nil {
 			return err
 		}
 		// Counting the deleted rows makes the delete finish before the insert begins.
 		clauses = append(clauses, fmt.Sprintf(`gone%d AS (DELETE FROM %s RETURNING 1),
-			added%[1]d AS (INSERT INTO %[2]s (%[3]s) OVERRIDING SYSTEM VALUE SELECT %[3]s FROM %[4]s WHERE (SELECT count(*) FROM gone%[1]d) >= 0)`,
-			i, r.table, strings.Join(columns, ", "), r.staging))
-		tables = append(tables, r.table)
+			added%[1]d AS (%[3]s WHERE (SELECT count(*) FROM gone%[1]d) >= 0)`, i, r.table, insert))
 	}
-	list := strings.Join(tables, ", ")
-	if _, err := tx.Exec(ctx, "WITH "+strings.Join(clauses, ", ")+" SELECT; SET CONSTRAINTS ALL IMMEDIATE; ANALYZE "+list); err != nil {
-		return fmt.Errorf("replace the rows of %s: %w", list, err)
+	// Deferred triggers run before the rows are counted.
+	if _, err := tx.Exec(ctx, "WITH "+strings.Join(clauses, ", ")+" SELECT; SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+		return err
 	}
 	for _, r := range refills {
 		surplus, err := collect[int64](ctx, tx, fmt.Sprintf(`SELECT (SELECT count(*) FROM %s) - (SELECT count(*) FROM %s)`, r.table, r.staging))
@@ -60,10 +107,20 @@ func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) 
 			return err
 		}
 		if surplus[0] != 0 {
-			return fmt.Errorf("table %s was not replaced: a trigger, rule or policy kept old rows or dropped new ones", r.table)
+			return fmt.Errorf("a trigger, rule or policy of %s kept old rows or dropped new ones", r.table)
 		}
 	}
 	return nil
+}
+
+// insertion returns the statement that adds the staged rows to the table.
+func (r refill) insertion(ctx context.Context, tx pgx.Tx) (string, error) {
+	columns, err := collect[string](ctx, tx, `
+		SELECT quote_ident(attname) FROM pg_attribute
+		WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+			AND (NOT $3 OR attname IN (SELECT attname FROM pg_attribute WHERE attrelid = $2::text::regclass))
+		ORDER BY attnum`, r.staging, r.table, r.copied)
+	return fmt.Sprintf(`INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT %[2]s FROM %[3]s`, r.table, strings.Join(columns, ", "), r.staging), err
 }
 
 // clearIfSelfActing deletes the old rows beforehand if a foreign key within the table has
