@@ -62,6 +62,13 @@ func dropSuperseded(ctx context.Context, tx pgx.Tx, staging string, keys []strin
 	if _, err := tx.Exec(ctx, forBulk); err != nil {
 		return 0, err
 	}
+	if len(keys) == 1 { // Most inputs repeat no key, and Postgres sorts a lone column several times as fast as rows.
+		var rows, distinct int64
+		err := tx.QueryRow(ctx, fmt.Sprintf(`SELECT count(*), count(DISTINCT %s) FROM %s`, quote(keys[0]), staging)).Scan(&rows, &distinct)
+		if err != nil || rows == distinct {
+			return rows, flow.FromDB(err)
+		}
+	}
 	return value[int64](ctx, tx, fmt.Sprintf(`
 		WITH ranked AS (SELECT ctid AS place, row_number() OVER (PARTITION BY %[2]s ORDER BY %[3]s DESC) AS n FROM %[1]s),
 		gone AS (DELETE FROM %[1]s WHERE ctid IN (SELECT place FROM ranked WHERE n > 1))
