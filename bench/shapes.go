@@ -18,6 +18,7 @@ var shapesSuite = suite{"shapes", []benchCase{
 	single("indexed", intoIndexed(narrow.sized(300_000)).run),
 	single("upsert", upserting(narrow.sized(300_000)).run),
 	single("replace", replacing(narrow.sized(500_000)).run),
+	single("replace-live", replacingLive(narrow.sized(500_000)).run),
 	single("bad-values", withBadValues(narrow.sized(300_000)).run),
 	single("refused-rows", withRefusedRows(narrow.sized(300_000)).run),
 	single("export-text", exporting{wide.sized(300_000), csv}.run),
@@ -105,6 +106,15 @@ func replacing(sh shape) loading {
 		shape: sh, format: csv, about: ", replacing as many", old: withAmount(sh, "true", "-1", "numeric"), setup: []string{sh.addKey()},
 		flags: []string{"--mode", "replace"}, byFloor: how, byPsql: how,
 	}
+}
+
+// replacingLive holds psql to what Windrow does for readers: they go on, and see the old rows until the
+// commit. That takes one transaction, so the floor, whose connections each commit, keeps its TRUNCATE.
+func replacingLive(sh shape) loading {
+	l := replacing(sh)
+	l.about += " while readers go on"
+	l.byPsql = recipe{note: ", between a `DELETE` and an `ANALYZE`, in one transaction", first: "DELETE FROM " + sh.name, then: []string{"ANALYZE " + sh.name}}
+	return l
 }
 
 // withRejects spoils the amount of 1 row in 100. psql can set rows aside only if it is told
