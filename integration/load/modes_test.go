@@ -163,3 +163,12 @@ func TestUpsertLeavesWhatARecordLacks(t *testing.T) {
 	s.rejected(id, `5 "v"`, "6 key")
 	s.holds("(SELECT n, id, v, state, doc::text FROM t)", "(1,a,new,kept,[1]) (2,b,old,,[2]) (3,c,old,same,[3]) (4,d,new,new,)")
 }
+
+func TestReplacingOurOwnTableSparesAnOlderSnapshot(t *testing.T) {
+	s := newSite(t, ``)
+	s.completes(s.load("a.csv", "v\nold\n", "--table t"), all(1))
+	sees := olderSnapshot(s)
+	s.completes(s.load("b.csv", "v\nnew\n", "--table t --mode replace"), all(1))
+	s.holds("t", "(new)")
+	sees("t", "old")
+}

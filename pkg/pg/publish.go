@@ -26,9 +26,8 @@ func (r replacement) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, para
 		return err
 	}
 
-	// Slow work comes first: a rename shuts readers out until the commit.
 	var refills []refill
-	var renames []func() error
+	var renames []renaming
 	for i, d := range destinations {
 		staging := stages[i].Location
 		old, err := d.existing(ctx, tx)
@@ -41,21 +40,38 @@ func (r replacement) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, para
 				return err
 			}
 			if !same {
-				refills = append(refills, refill{d.sqlName, staging, d.Columns == ""})
+				refills = append(refills, d.refillFrom(staging))
 				continue
 			}
 		}
-		renames = append(renames, func() error { return d.rename(ctx, env, tx, staging, old != nil) })
+		renames = append(renames, renaming{d, staging, old != nil})
 	}
-	if err := refillAll(ctx, env, tx, refills); err != nil {
+	renames, spared, err := spareSnapshots(ctx, env, renames)
+	if err != nil {
 		return err
 	}
-	for _, rename := range renames {
-		if err := rename(); err != nil {
+
+	// Slow work comes first: a rename shuts readers out until the commit.
+	if err := refillAll(ctx, env, tx, append(refills, spared...)); err != nil {
+		return err
+	}
+	for _, r := range renames {
+		if err := r.rename(ctx, env, tx, r.staging, r.exists); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// renaming is a staging table that is to take the name of its destination.
+type renaming struct {
+	destination
+	staging string
+	exists  bool // a table has that name now
+}
+
+func (d destination) refillFrom(staging string) refill {
+	return refill{d.sqlName, staging, d.Columns == ""}
 }
 
 // analyze gives the planner statistics from the first query on. They need no

@@ -3,6 +3,7 @@ package pg_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -114,11 +115,16 @@ func TestReplaceDoesNotQueueReadersBehindALongOne(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// Each look is a transaction of its own, as a long one would keep the job from renaming.
+	const waits = `SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 't'::regclass AND NOT granted
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`
+	for deadline := time.Now().Add(time.Minute); !windrowtest.Column[bool](t, db, waits)[0]; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the job did not ask for its lock")
+		}
+	}
 	// This reader arrives while the job waits for its lock, and fails if that lasts.
-	windrowtest.Exec(t, db, `SET LOCAL statement_timeout = '60s'; DO $$ BEGIN
-		WHILE NOT EXISTS (SELECT FROM pg_locks WHERE relation = 't'::regclass AND NOT granted
-			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) LOOP PERFORM pg_sleep(0.005); END LOOP;
-		ASSERT (SELECT max(v) FROM t) = 'old'; END $$`)
+	windrowtest.Exec(t, db, `SET LOCAL statement_timeout = '60s'; DO $$ BEGIN ASSERT (SELECT max(v) FROM t) = 'old'; END $$`)
 	if err := long.Rollback(t.Context()); err != nil {
 		t.Fatal(err)
 	}
