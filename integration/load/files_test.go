@@ -154,7 +154,7 @@ func TestLongRowsBoundAChunk(t *testing.T) {
 	p := s.load("long.csv", "n,v\n"+numbered(24, func(i int) string { return fmt.Sprint(i, ",", long) }), "--table t --chunk-size 1000 --partitions 1")
 	if got := rig.Decode[struct {
 		Steps []struct{ Commits, Written int }
-	}](p.Exits(0)).Steps[0]; got.Commits < 4 || got.Written != 24 {
-		t.Errorf("%+v, want 24 rows in at least 4 chunks", got)
+	}](p.Exits(0)).Steps[0]; got.Commits < 6 || got.Written != 24 {
+		t.Errorf("%+v, want 24 rows in at least 6 chunks", got)
 	}
 }

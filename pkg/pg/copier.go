@@ -94,7 +94,7 @@ func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendRows appe
 // with the square of their number, and that only a much longer COPY earns back.
 // Many columns make a COPY dearer to start.
 func (c *copier) rowsPerCopy(count int) int {
-	if count > 6000 || c.selfReferring { // a row may refer to a later one of its statement
+	if count > 4000 || c.selfReferring { // a row may refer to a later one of its statement
 		return count
 	}
 	return max(160, 4*len(c.row.columns))

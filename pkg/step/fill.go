@@ -88,7 +88,7 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 		o.origin = &Origin{Input: f.name, Unit: "record"}
 	}
 	item := reflect.ValueOf(&o.in).Elem()
-	for items := 0; ; {
+	for items, room := 0, f.opts.ChunkBytes; ; {
 		if c.stopped = f.stop.Err() != nil; c.stopped {
 			return nil
 		}
@@ -119,11 +119,16 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 		if err := handle(&o); err != nil {
 			return err
 		}
-		if replaying || items >= f.opts.ChunkItems || c.size() >= f.opts.ChunkBytes || due.Load() {
+		if items == stretchItems {
+			room = max(room, f.opts.StretchBytes)
+		}
+		if replaying || items >= f.opts.ChunkItems || c.size() >= room || due.Load() {
 			return context.Cause(c.ctx)
 		}
 	}
 }
+
+const stretchItems = 2000 // see Options.StretchBytes
 
 // rejectOverhead makes records that cannot be read fill a chunk in the end, even
 // if they have no bytes.

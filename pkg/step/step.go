@@ -54,6 +54,9 @@ type Options struct {
 	ChunkItems int
 	ChunkBytes int
 	ChunkTime  time.Duration
+	// StretchBytes, if larger, replaces ChunkBytes for a chunk that holds 2,000 items
+	// by then. A COPY of short rows earns back its start only over tens of thousands.
+	StretchBytes int
 
 	// MaxRejects is how many records the whole step may set aside, over all its
 	// partitions and executions. By default the first reject fails the step.
@@ -91,7 +94,7 @@ func (s Step[A]) With(opts Options) Step[A] {
 	switch {
 	case node.Kind != flow.Work:
 		node.Problem = errors.New("options apply to a chunk step or a tasklet, not to a flow of steps")
-	case min(opts.ChunkItems, opts.ChunkBytes, opts.MaxRejects, opts.Concurrency) < 0,
+	case min(opts.ChunkItems, opts.ChunkBytes, opts.StretchBytes, opts.MaxRejects, opts.Concurrency) < 0,
 		min(opts.ChunkTime, opts.Backoff, opts.MaxBackoff) < 0, opts.Rate < 0:
 		node.Problem = errors.New("no option but MaxRetries may be negative")
 	case node.Tasklet && opts != Options{Always: opts.Always}:
