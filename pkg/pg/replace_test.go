@@ -78,6 +78,8 @@ func TestReplaceRefuses(t *testing.T) {
 		"a cascade":       {`CREATE TABLE c (id int REFERENCES t ON DELETE CASCADE)`, "ON DELETE action"},
 		"an orphan":       {`CREATE TABLE c (id int REFERENCES t); INSERT INTO c VALUES (3)`, "violates foreign key"},
 		"another's table": {`COMMENT ON TABLE t IS NULL`, "this job did not create it"},
+		"dropped rows": {`CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+			CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`, "dropped new ones"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
