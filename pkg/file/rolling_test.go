@@ -84,9 +84,7 @@ func stageStep(t testing.TB, o Output, s step.Step[int]) *staged {
 	}
 	node := Publish(func(context.Context, *step.Env, int) (Output, error) { return o, nil }, s).Node
 	env := steptest.Env(t)
-	ended, end := context.WithCancel(t.Context())
-	end() // no head start, as this env would give it the results of partitions that are not complete
-	stages, err := node.Output.Stage(ended, (*flow.Env)(env), nil, nil)
+	stages, err := node.Output.Stage(t.Context(), (*flow.Env)(env), nil, nil)
 	noError(t, err)
 	env.Engine.Stages = stages
 	return &staged{o, t, env, stages[0], node}
@@ -168,6 +166,7 @@ func TestRollingAtEveryCheckpoint(t *testing.T) {
 					Output: func() map[string]string {
 						folderHolds(t, s.folder(), nil)
 						noError(t, endingsOf("test").Set(s.env, ending{Rolled: *last}))
+						steptest.Complete(t, s.env)
 						noError(t, s.publish())
 						return filesIn(t, s.folder())
 					},
@@ -278,7 +277,9 @@ func TestFormerOwnerChangesNothing(t *testing.T) {
 	noError(t, next.Open(ctx, s.env, former.Checkpoint()))
 	noError(t, next.Write(ctx, nil, []int{4, 5}))
 	noError(t, former.Write(ctx, nil, []int{7, 7, 7}))
-	noError(t, errors.Join(next.Finish(ctx), next.Close(), s.publish()))
+	noError(t, errors.Join(next.Finish(ctx), next.Close()))
+	steptest.Complete(t, s.env)
+	noError(t, s.publish())
 	noError(t, errors.Join(former.Write(ctx, nil, []int{8}), former.Finish(ctx), former.Close()))
 	folderHolds(t, s.folder(), series("12", "34", "5"))
 }
@@ -380,6 +381,7 @@ func TestFullDiskFailsCleanlyAndResumes(t *testing.T) {
 	at := w.Checkpoint()
 	full(func() error { return w.Write(ctx, nil, many) })
 	noError(t, errors.Join(w.Close(), w.Open(ctx, s.env, at), w.Write(ctx, nil, many), w.Finish(ctx), w.Close()))
+	steptest.Complete(t, s.env)
 
 	full(s.publish)
 	folderHolds(t, s.folder(), nil)

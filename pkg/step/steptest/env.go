@@ -19,14 +19,31 @@ import (
 
 // Env returns an environment for calling a reader, writer, partitioner or decider
 // directly. It opens files, logs to t and has a Grid of 4. Its DB is nil until
-// the test sets it. A [step.Result] that is set on it can be read back at once.
+// the test sets it. As in a job, a [step.Result] that is set on it shows only
+// once its partition is complete: see [Complete].
 func Env(t testing.TB) *step.Env {
 	stored := &records{counts: map[string]flow.Counts{}, results: map[string][]flow.JSON{}, notes: map[string]string{}}
-	stored.own = &flow.Engine{Records: stored, Source: source.Files{}, Stamp: word(), Token: word()}
 	return &step.Env{
 		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Job: "test", Step: "test", Attempt: 1, Grid: 4, Engine: stored.own,
+		Job: "test", Step: "test", Attempt: 1, Grid: 4,
+		Engine: &flow.Engine{Records: stored, Source: source.Files{}, Stamp: word(), Token: word()},
 	}
+}
+
+// Complete ends the partition that env stands for, so that the results set on it
+// can be read. What is set afterwards belongs to the next partition.
+func Complete(t testing.TB, env *step.Env) {
+	t.Helper()
+	recordsOf(t, env).addResults(env.Engine.TakeResults())
+}
+
+func recordsOf(t testing.TB, env *step.Env) *records {
+	t.Helper()
+	stored, ok := env.Engine.Records.(*records)
+	if !ok {
+		t.Fatal("the Env must come from steptest.Env")
+	}
+	return stored
 }
 
 func word() string { return strings.ToLower(rand.Text()[:12]) }
@@ -44,8 +61,6 @@ func claim(env *step.Env, attempt int) *step.Env {
 
 // records is a flow.Records in memory.
 type records struct {
-	own *flow.Engine // the one that the test holds
-
 	mu      sync.Mutex
 	counts  map[string]flow.Counts
 	results map[string][]flow.JSON
@@ -63,7 +78,6 @@ func (r *records) Counts(_ context.Context, name string) (flow.Counts, error) {
 }
 
 func (r *records) Results(_ context.Context, name string) ([]flow.JSON, error) {
-	r.addResults(r.own.TakeResults())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.results[name], nil

@@ -78,10 +78,7 @@ func Run[O, A any](t testing.TB, s step.Step[A], arg A, opts Options) Result[O] 
 	if opts.Env == nil {
 		opts.Env = Env(t)
 	}
-	stored, ok := opts.Env.Engine.Records.(*records)
-	if !ok {
-		t.Fatal("Options.Env must come from steptest.Env")
-	}
+	stored := recordsOf(t, opts.Env)
 	opts.CrashBeforeCommit, opts.CrashAfterCommit = slices.Clone(opts.CrashBeforeCommit), slices.Clone(opts.CrashAfterCommit)
 
 	r := &run[O]{node: s.Node, opts: opts, env: *opts.Env, stored: stored}
