@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -65,18 +64,16 @@ func (a *assembler) content(ctx context.Context, w io.Writer, l *layout, body <-
 		one.release()
 		other.release()
 	}()
-	err = plain.copyString(a.Header)
+	err = plain.write([]byte(a.Header))
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case part, more := <-body:
 			if !more {
-				return plain.copyString(l.footer)
+				return plain.write([]byte(l.footer))
 			}
-			err = part.use(func(spool *os.File) error {
-				return direct{spool}.read(part.start, part.end, func(b []byte) error { return plain.copy(bytes.NewReader(b), int64(len(b))) })
-			})
+			err = part.use(func(spool *os.File) error { return direct{spool}.read(part.start, part.end, plain.write) })
 		}
 	}
 	return err

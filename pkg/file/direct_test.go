@@ -65,20 +65,17 @@ func TestPagesAreAlignedAndNeverShared(t *testing.T) {
 
 func TestRelayKeepsOrderAndReportsFailure(t *testing.T) {
 	t.Parallel()
-	want := make([]byte, 3*len(pages{})+11)
+	want := make([]byte, 3*64+11)
 	_, _ = rand.NewChaCha8([32]byte{2}).Read(want)
 	var got bytes.Buffer
-	w := &relay{out: &got}
-	err := errors.Join(w.copyString(string(want[:5])), w.copy(bytes.NewReader(want[5:]), int64(len(want)-5)), w.flush())
+	w := &relay{out: &got, filling: make([]byte, 0, 64), spare: make([]byte, 0, 64)}
+	err := errors.Join(w.write(want[:5]), w.write(want[5:]), w.flush())
 	if err != nil || !bytes.Equal(got.Bytes(), want) {
 		t.Errorf("got %d bytes of %d, or other ones: %v", got.Len(), len(want), err)
 	}
-	if err := w.copy(bytes.NewReader(want[:5]), 6); !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Errorf("a short source gave %v", err)
-	}
 	reader, closed := io.Pipe()
 	_ = reader.Close()
-	if w.out = closed; !errors.Is(errors.Join(w.copyString("x"), w.flush()), io.ErrClosedPipe) {
+	if w.out = closed; !errors.Is(errors.Join(w.write(want[:1]), w.flush()), io.ErrClosedPipe) {
 		t.Error("a failed write was not reported")
 	}
 }

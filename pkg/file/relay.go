@@ -2,7 +2,6 @@ package file
 
 import (
 	"io"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -10,29 +9,22 @@ import (
 // relay is a buffered writer that fills one buffer while another is being written.
 type relay struct {
 	out            io.Writer
-	filling, spare []byte
+	filling, spare []byte // its maker supplies both, empty
 	writing        errgroup.Group
 }
 
-// copy takes size bytes from r, and fails if it has fewer.
-func (w *relay) copy(r io.Reader, size int64) error {
-	for size > 0 {
+func (w *relay) write(b []byte) error {
+	for len(b) > 0 {
 		if len(w.filling) == cap(w.filling) {
 			if err := w.swap(); err != nil {
 				return err
 			}
 		}
-		room := w.filling[len(w.filling):cap(w.filling)]
-		n, err := io.ReadFull(r, room[:min(int64(len(room)), size)])
-		if err != nil {
-			return err
-		}
-		w.filling, size = w.filling[:len(w.filling)+n], size-int64(n)
+		n := min(len(b), cap(w.filling)-len(w.filling))
+		w.filling, b = append(w.filling, b[:n]...), b[n:]
 	}
 	return nil
 }
-
-func (w *relay) copyString(s string) error { return w.copy(strings.NewReader(s), int64(len(s))) }
 
 // swap starts to write what has been filled, once the write before it has ended.
 func (w *relay) swap() error {
@@ -46,9 +38,7 @@ func (w *relay) swap() error {
 			return err
 		})
 	}
-	if w.filling, w.spare = w.spare[:0], full; w.filling == nil {
-		w.filling = make([]byte, 0, len(pages{}))
-	}
+	w.filling, w.spare = w.spare[:0], full
 	return nil
 }
 
