@@ -25,7 +25,7 @@ func Step[P any](name string, spec Spec) step.Step[P] {
 	files := func(_ context.Context, env *step.Env, _ P) (file.Output, error) { return e.files(env) }
 
 	s := file.Publish(files, partition.Each(plan, rows))
-	s.Node.Output = output{Output: s.Node.Output, export: e}
+	s.Node.Output = output{publication: s.Node.Output.(publication), export: e} //nolint:errcheck // Publish makes no other kind
 	s.Node.Problem = errors.Join(s.Node.Problem, spec.Check())
 	return s
 }
@@ -66,14 +66,21 @@ func (e export) planned() step.Result[int] {
 	return step.Result[int]("windrow parts of " + e.name)
 }
 
-// output adds the snapshot to what file.Publish stages.
-type output struct {
+// publication is what file.Publish stages.
+type publication interface {
 	flow.Output
+	// GiveUp ends any work in stages that are about to be removed.
+	GiveUp(stages []flow.Stage)
+}
+
+// output adds the snapshot to a publication.
+type output struct {
+	publication
 	export export
 }
 
 func (o output) Admit(ctx context.Context, env *flow.Env, params flow.JSON) error {
-	if err := o.Output.Admit(ctx, env, params); err != nil {
+	if err := o.publication.Admit(ctx, env, params); err != nil {
 		return err
 	}
 	if _, err := o.export.describeNow(ctx, env); !flow.IsOutage(err) {
@@ -93,15 +100,23 @@ func (o output) Stage(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow
 	}
 	stage := flow.Stage{Kind: stageMoment, Names: []string{o.export.name}, Mark: string(mark)}
 	env.Engine.Stages = []flow.Stage{stage} // for files, in place of any that were lost
-	stages, err := o.Output.Stage(ctx, env, tx, params)
+	stages, err := o.publication.Stage(ctx, env, tx, params)
 	return append(stages, stage), err
 }
 
-// Intact needs the snapshot only while there are rows left to read.
 func (o output) Intact(ctx context.Context, env *flow.Env, tx pgx.Tx, stages []flow.Stage) (bool, error) {
-	if intact, err := o.Output.Intact(ctx, env, tx, stages); !intact || err != nil {
+	if intact, err := o.publication.Intact(ctx, env, tx, stages); !intact || err != nil {
 		return false, err
 	}
+	readable, err := o.readable(ctx, env, tx, stages)
+	if !readable && err == nil {
+		o.GiveUp(stages)
+	}
+	return readable, err
+}
+
+// readable reports whether the rows that are left, if any, can be read as of the staged moment.
+func (o output) readable(ctx context.Context, env *flow.Env, tx pgx.Tx, stages []flow.Stage) (bool, error) {
 	done, err := o.export.planned().All(ctx, (*step.Env)(env))
 	if err != nil || slices.Contains(done, len(done)) {
 		return err == nil, err

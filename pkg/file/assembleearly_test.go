@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/windrow-batch/windrow/internal/flow"
 )
 
 // partition writes one item, large enough for a head start, and returns its ending and its text.
@@ -84,5 +86,19 @@ func TestHeadStartLeavesNothingWhenItsRunEnds(t *testing.T) {
 	<-h.done
 	if drafts, _ := filepath.Glob(filepath.Join(s.stage.Location, draftPrefix+"*")); len(drafts) > 0 {
 		t.Errorf("%s still takes up room", drafts)
+	}
+}
+
+func TestLostStageIsLeftWithNoDraftToGrow(t *testing.T) {
+	t.Parallel()
+	s := stageOutput(t, Output{Path: "out.txt"})
+	first, _ := s.partition(0, "a")
+	s.headStartOn(t.Context(), first)
+	noError(t, errors.Join(addFolder(filepath.Join(s.stage.Location, draftPrefix+"former")), os.Remove(markOf(s.stage))))
+	if intact, err := s.node.Output.Intact(t.Context(), nil, nil, []flow.Stage{s.stage}); intact || err != nil {
+		t.Fatalf("Intact = %v, %v", intact, err)
+	}
+	if drafts, _ := filepath.Glob(filepath.Join(s.stage.Location, draftPrefix+"*")); len(drafts) > 0 || takeHeadStart(s.stage.Location) != nil {
+		t.Errorf("files can still be added to the stage, which holds %v", drafts)
 	}
 }

@@ -58,22 +58,34 @@ func (d delivery) run(ctx context.Context, endings []ending) error {
 
 // takeOver discards the drafts of earlier attempts, and adopts what one made ready.
 func (d delivery) takeOver() (found bool, err error) {
-	entries, err := os.ReadDir(d.stage)
-	if err != nil {
+	if err := discardDrafts(d.stage, d.early); err != nil {
 		return false, err
 	}
+	entries, err := os.ReadDir(d.stage) // only now, when no draft can become ready
 	for _, entry := range entries {
-		switch path := filepath.Join(d.stage, entry.Name()); {
-		case strings.HasPrefix(entry.Name(), draftPrefix) && !d.early.owns(path):
-			// Renamed first, so that its maker cannot declare a part of it ready.
-			err = errors.Join(err, os.Rename(path, path+"~"), os.RemoveAll(path+"~"))
-		case strings.HasPrefix(entry.Name(), readyPrefix):
+		if path := filepath.Join(d.stage, entry.Name()); strings.HasPrefix(entry.Name(), readyPrefix) {
 			if found = true; path != d.ready() {
 				err = errors.Join(err, os.Rename(path, d.ready()))
 			}
 		}
 	}
 	return found, err
+}
+
+// discardDrafts removes all but that of kept, which may be nil. Their makers may still be at work.
+func discardDrafts(stage string, kept *headStart) error {
+	entries, err := os.ReadDir(stage)
+	for _, entry := range entries {
+		path := filepath.Join(stage, entry.Name())
+		if !strings.HasPrefix(entry.Name(), draftPrefix) || kept.owns(path) {
+			continue
+		}
+		// Renamed first, so that its maker can neither add to it nor declare a part of it ready.
+		if renaming := os.Rename(path, path+"~"); !errors.Is(renaming, fs.ErrNotExist) {
+			err = errors.Join(err, renaming, os.RemoveAll(path+"~"))
+		}
+	}
+	return err
 }
 
 func (d delivery) prepare(ctx context.Context, endings []ending) (err error) {

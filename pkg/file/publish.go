@@ -91,12 +91,19 @@ func (p publication) Stage(ctx context.Context, env *flow.Env, _ pgx.Tx, params 
 	return []flow.Stage{stage}, nil
 }
 
-func (publication) Intact(_ context.Context, _ *flow.Env, _ pgx.Tx, stages []flow.Stage) (bool, error) {
+func (p publication) Intact(_ context.Context, _ *flow.Env, _ pgx.Tx, stages []flow.Stage) (bool, error) {
 	_, err := os.Stat(markOf(stages[0]))
 	if errors.Is(err, fs.ErrNotExist) {
+		p.GiveUp(stages)
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// GiveUp ends all assembling in a stage that is lost, which could not be removed while files are added to it.
+func (publication) GiveUp(stages []flow.Stage) {
+	takeHeadStart(stages[0].Location).discard()
+	_ = discardDrafts(stages[0].Location, nil) // removing the stage reports whatever is left
 }
 
 func (p publication) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, params flow.JSON, stages []flow.Stage) error {
