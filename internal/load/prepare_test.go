@@ -95,7 +95,7 @@ func TestLayoutsHoldNoRecords(t *testing.T) { //nolint:paralleltest // it weighs
 				data = fmt.Appendf(data, `,"c%d":1`, i)
 			}
 		}
-		r.data = append(data, '}')
+		r.data = fmt.Append(data, "}")
 		if _, err := w.prepare(t.Context(), r); err != nil {
 			t.Fatal(err)
 		}
