@@ -45,21 +45,44 @@ func isoClass(text []byte) (_ class, ok bool) {
 	if len(text) < 10 || len(text) > 60 || text[4] != '-' || text[7] != '-' {
 		return 0, false
 	}
-	year, _ := cutDigits(text)
-	month, _ := cutDigits(text[5:])
-	day, clock := cutDigits(text[8:])
-	if len(year) != 4 || len(month) != 2 || len(day) != 2 {
-		return 0, false
-	}
-	y, m, d := atoi(year), time.Month(atoi(month)), atoi(day)
+	century, year, m, d, clock := twoDigits(text), twoDigits(text[2:]), time.Month(twoDigits(text[5:])), twoDigits(text[8:]), text[10:]
+	y := 100*century + year
 	switch {
-	case y == 0 || m < time.January || m > time.December || d == 0 || d > 28 && time.Date(y, m, d, 0, 0, 0, 0, time.UTC).Month() != m:
+	case century < 0 || year < 0 || y == 0 || m < time.January || m > time.December || d < 1:
+	case (d > 30 || d > 28 && m == time.February) && time.Date(y, m, d, 0, 0, 0, 0, time.UTC).Day() != d:
 	case len(clock) == 0:
 		return classDate, true
 	case len(clock) > 1 && (clock[0] == ' ' || clock[0] == 'T') && isDigit(clock[1]):
-		return readClock(clock[1:]).class(), true
+		return clockClass(clock[1:]), true
 	}
 	return 0, false
+}
+
+// twoDigits returns the number that the first two bytes of text spell, or -1.
+func twoDigits(text []byte) int {
+	if tens, ones := text[0]-'0', text[1]-'0'; tens <= 9 && ones <= 9 {
+		return int(tens)*10 + int(ones)
+	}
+	return -1
+}
+
+// clockClass is the class of a date with a time, and quick for one such as 12:30:59.5+02.
+func clockClass(text []byte) class {
+	if len(text) >= 8 && text[2] == ':' && text[5] == ':' && uint(twoDigits(text)) < 24 && uint(twoDigits(text[3:])) < 60 && uint(twoDigits(text[6:])) < 60 {
+		var fraction []byte
+		zone := text[8:]
+		if len(zone) > 1 && zone[0] == '.' && isDigit(zone[1]) {
+			fraction, zone = cutDigits(zone[1:])
+		}
+		switch {
+		case len(fraction) > 6:
+		case len(zone) == 0:
+			return classTimestamp
+		case isOffset(zone):
+			return classTimestampTZ
+		}
+	}
+	return readClock(text).class()
 }
 
 // class is that of a date with the time c.

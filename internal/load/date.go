@@ -31,8 +31,11 @@ func cutLetters(text []byte) (word, rest []byte) {
 
 // abbreviates returns the place, from 1, of the name that word is or is short for; or 0.
 func abbreviates(word []byte, names ...string) int {
+	if len(word) < 3 {
+		return 0
+	}
 	for i, name := range names {
-		if len(word) >= 3 && len(word) <= len(name) && strings.EqualFold(string(word), name[:len(word)]) {
+		if word[0]|0x20 == name[0]|0x20 && len(word) <= len(name) && strings.EqualFold(string(word), name[:len(word)]) {
 			return i + 1
 		}
 	}
