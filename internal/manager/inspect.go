@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/source"
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
 
@@ -24,7 +25,7 @@ func (w *watch) inspect(ctx context.Context, survey repo.Survey, undelivered err
 		}
 	}
 	if len(w.decliners()) > 0 {
-		if failure := w.checkInputs(ctx); failure != nil {
+		if failure := w.checkInputs(ctx, source.Check); failure != nil {
 			return failure, nil
 		}
 	}

@@ -45,7 +45,7 @@ func (r *run) fill(ctx context.Context, node *flow.Node, in scope, key string) e
 	if outcome := r.walk(ctx, node.Children[0], in); outcome != nil {
 		return outcome
 	}
-	if err := r.checkInputs(ctx); errors.Is(err, source.ErrChanged) {
+	if err := r.checkInputs(ctx, source.CheckVersion); errors.Is(err, source.ErrChanged) {
 		return err // such as a download that was still going on
 	}
 	_, err := r.withOutput(ctx, key, func(env *flow.Env, tx repo.Tx, stages []flow.Stage, _ bool) error {
@@ -121,11 +121,11 @@ func (r *run) publish(ctx context.Context, env *flow.Env, tx repo.Tx, node *flow
 }
 
 // checkInputs returns an error if the manager can no longer read the run's inputs as they were.
-func (r *run) checkInputs(ctx context.Context) error {
+func (r *run) checkInputs(ctx context.Context, check func(context.Context, flow.Source, flow.Input) error) error {
 	inputs := r.owner.Execution.Inputs
 	unreadable := make([]error, len(inputs))
 	changed := flow.ForEach(len(inputs), func(i int) error {
-		if unreadable[i] = source.Check(ctx, r.Source, inputs[i]); errors.Is(unreadable[i], source.ErrChanged) {
+		if unreadable[i] = check(ctx, r.Source, inputs[i]); errors.Is(unreadable[i], source.ErrChanged) {
 			return unreadable[i]
 		}
 		return nil

@@ -41,6 +41,24 @@ type localFile struct {
 	modified time.Time
 }
 
+// With O_NONBLOCK, package os is spared four calls to set and unset it.
+const openFlags = os.O_RDONLY | syscall.O_NONBLOCK
+
+// reopenLocal is a quicker openLocal for a file that is as it was described.
+func reopenLocal(in flow.Input) (_ object, ok bool) {
+	file, err := os.OpenFile(in.Location, openFlags, 0)
+	if err != nil {
+		return nil, false
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || version(info) != in.Version {
+		file.Close()
+		return nil, false
+	}
+	in.Size = info.Size()
+	return localFile{file, in, info.ModTime()}, true
+}
+
 func openLocal(location string) (object, flow.Input, error) {
 	path, err := filepath.Abs(location)
 	if err != nil {
@@ -58,7 +76,7 @@ func openLocal(location string) (object, flow.Input, error) {
 		return nil, flow.Input{}, flow.Hint(fmt.Errorf("%s is a pipe or a device, which cannot be split or resumed", path),
 			"save the data to a file first")
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // which spares package os four calls to set and unset it
+	file, err := os.OpenFile(path, openFlags, 0)
 	if err != nil {
 		return nil, flow.Input{}, explainOpen(path, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -148,6 +149,9 @@ func (f Files) openStored(ctx context.Context, in flow.Input, offset int64) (obj
 	if isRemote(in.Location) {
 		return f.openRemote(ctx, in, offset)
 	}
+	if file, ok := reopenLocal(in); ok {
+		return file, nil
+	}
 	file, now, err := openLocal(in.Location)
 	if err != nil {
 		return nil, flow.Decline(err)
@@ -170,6 +174,16 @@ func Check(ctx context.Context, source flow.Source, in flow.Input) error {
 		return err
 	}
 	return content.Close()
+}
+
+// CheckVersion is Check for a caller that will not read in, which spares opening a local file.
+func CheckVersion(ctx context.Context, source flow.Source, in flow.Input) error {
+	if _, plain := source.(Files); plain && !isRemote(in.Location) {
+		if info, err := os.Stat(in.Location); err == nil && version(info) == in.Version {
+			return nil
+		}
+	}
+	return Check(ctx, source, in)
 }
 
 // Lines returns the line number of each offset; they must ascend.

@@ -157,7 +157,7 @@ func TestChangeIsNoticed(t *testing.T) {
 		check(t, errors.Join(err, Check(t.Context(), Files{}, in), os.Chtimes(in.Location, time.Time{}, time.Unix(1, 0))))
 		_, reading := io.ReadAll(open)
 		check(t, open.Close())
-		for _, err := range []error{reading, Check(t.Context(), Files{}, in)} {
+		for _, err := range []error{reading, Check(t.Context(), Files{}, in), CheckVersion(t.Context(), Files{}, in)} {
 			if !errors.Is(err, ErrChanged) || !errors.Is(err, flow.ErrDeclined) {
 				t.Errorf("%q: %v", packing, err)
 			}

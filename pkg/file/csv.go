@@ -46,7 +46,7 @@ func CSV(r CSVRange) step.Reader[Row, Offset] { return &keptRows{csvReader: newC
 func CSVInPlace(r CSVRange) step.Reader[*Row, Offset] { return newCSVReader(r) }
 
 func newCSVReader(r CSVRange) *csvReader {
-	return &csvReader{span: r, windowReader: windowReader{size: textWindowSize}}
+	return &csvReader{span: r, windowReader: windowReader{size: textWindowSize, recycles: true}}
 }
 
 type keptRows struct {
@@ -168,7 +168,7 @@ func (r *csvReader) isNullRow(ctx context.Context) (bool, error) {
 			return false, err
 		}
 		defer content.Close()
-		ahead = newTextWindow(content, r.offset(), r.size, d.Delimiter)
+		ahead = newTextWindow(content, r.offset(), make([]byte, 0, r.size), d.Delimiter)
 	}
 	if err := ahead.skip(ctx, "\r\n"); err != nil {
 		return false, err

@@ -68,7 +68,7 @@ func scanToRecord(ctx context.Context, env *step.Env, r CSVRange, from, target i
 		return 0, err
 	}
 	defer content.Close()
-	w := newTextWindow(content, from, int(min(r.Input.Size-from+1, textWindowSize)), 0)
+	w := newTextWindow(content, from, make([]byte, 0, min(r.Input.Size-from+1, textWindowSize)), 0)
 	for w.offset() < target && !w.eof {
 		if err := w.read(ctx, 0); err != nil {
 			return 0, err

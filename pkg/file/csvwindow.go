@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
 
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
@@ -33,8 +34,8 @@ type textWindow struct {
 	eof   bool  // nothing follows buf
 }
 
-func newTextWindow(content io.ReadCloser, offset int64, size int, mark byte) textWindow {
-	w := textWindow{content: content, mark: mark, base: offset, buf: make([]byte, 0, size)}
+func newTextWindow(content io.ReadCloser, offset int64, buf []byte, mark byte) textWindow {
+	w := textWindow{content: content, mark: mark, base: offset, buf: buf}
 	w.marks.Fill(nil, mark, '"')
 	return w
 }
@@ -88,6 +89,22 @@ type windowReader struct {
 	size   int // of the window at first
 	limit  int // of a record
 	origin step.Origin
+
+	recycles bool // nothing points into the window once the reader is closed
+	borrowed *smallWindow
+}
+
+type smallWindow [32 << 10]byte
+
+var smallWindows = sync.Pool{New: func() any { return new(smallWindow) }}
+
+// buffer returns the memory for a window. That for a small file serves the next one too.
+func (r *windowReader) buffer(size int) []byte {
+	if !r.recycles || size > len(smallWindow{}) {
+		return make([]byte, 0, size)
+	}
+	r.borrowed, _ = smallWindows.Get().(*smallWindow)
+	return r.borrowed[:0:size]
 }
 
 func (r *windowReader) open(ctx context.Context, env *step.Env, in Input, encoding string, offset int64, mark byte) error {
@@ -99,7 +116,7 @@ func (r *windowReader) open(ctx context.Context, env *step.Env, in Input, encodi
 	if in.Version != "" && in.Packing == "" && encoding == "" { // with room to meet the end, in one of many small files
 		size = int(min(int64(size), in.Size+1))
 	}
-	r.textWindow = newTextWindow(content, offset, size, mark)
+	r.textWindow = newTextWindow(content, offset, r.buffer(size), mark)
 	r.limit = min(cmp.Or(env.Engine.Settings.MaxRecordBytes, DefaultMaxRecordBytes), 1<<30) // a Row counts in 32 bits
 	r.origin = step.Origin{Input: env.Engine.Current(flow.Input(in)).Location, Unit: flow.UnitByte}
 	if encoding != "" {
@@ -114,7 +131,14 @@ func (r *windowReader) keepHead(ctx context.Context, text []byte) {
 }
 
 func (r *windowReader) Origin() *step.Origin { return &r.origin }
-func (r *windowReader) Close() error         { return r.content.Close() }
+
+func (r *windowReader) Close() error {
+	if r.borrowed != nil {
+		smallWindows.Put(r.borrowed)
+		r.borrowed, r.buf = nil, nil
+	}
+	return r.content.Close()
+}
 
 // openDecoded reads in as UTF-8, from an offset in the decoded text.
 func openDecoded(ctx context.Context, env *step.Env, in Input, encoding string, offset int64) (io.ReadCloser, error) {

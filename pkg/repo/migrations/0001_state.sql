@@ -41,6 +41,7 @@ CREATE TABLE wr.execution (
     started_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     ended_at    timestamptz                -- NULL while it is live
 );
+ALTER TABLE wr.execution ALTER inputs SET STORAGE EXTERNAL; -- digests are slow to compress
 CREATE INDEX windrow_execution_by_instance ON wr.execution (instance_id, id);
 CREATE UNIQUE INDEX windrow_execution_live ON wr.execution (instance_id) WHERE ended_at IS NULL;
 
