@@ -62,7 +62,7 @@ func (f Files) Describe(ctx context.Context, location string) (flow.Input, error
 		buf := borrowBuffer()
 		defer buffers.Put(buf)
 		n, err := file.ReadAt(buf[:in.Size], 0)
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return in, err
 		}
 		content = bytes.NewReader(buf[:n])

@@ -40,7 +40,7 @@ func DetectFormat(ctx context.Context, env *step.Env, in Input) (Format, error) 
 	head = bytes.TrimLeft(bytes.TrimPrefix(head, byteOrderMark), jsonWhiteSpace)
 	extension := formatExtension(in.Location)
 	namedJSON := slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension)
-	if !namedJSON && bytes.IndexAny(head[:min(len(head), 1)], "{[<") < 0 {
+	if !namedJSON && !bytes.ContainsAny(head[:min(len(head), 1)], "{[<") {
 		return FormatCSV, nil
 	}
 	first, rest, _ := bytes.Cut(head, []byte("\n"))
