@@ -55,6 +55,9 @@ type Records interface {
 	OpenNotes(ctx context.Context, prefix string) (map[string]string, error)
 	// SetNote stores value with tx, unless key already has one.
 	SetNote(ctx context.Context, tx pgx.Tx, key, value string) error
+	// KeepNote is SetNote for a write that may be undone unawares. It reports whether
+	// the note is known to be committed, and until then is to be called with each write.
+	KeepNote(ctx context.Context, tx pgx.Tx, key, value string) (committed bool, err error)
 	// StoreNote is SetNote with a commit of its own.
 	StoreNote(ctx context.Context, key, value string) error
 }

@@ -48,12 +48,8 @@ func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []row) error {
 	if err := w.setZone(ctx, tx); err != nil {
 		return err
 	}
-	shapes := shapesOf(rows)
-	for i, s := range shapes {
+	for _, s := range shapesOf(rows) {
 		if err := s.encoder.Write(ctx, tx, w.gather(rows, s)); err != nil {
-			for _, written := range shapes[:i] {
-				written.encoder.Undone()
-			}
 			return err
 		}
 	}

@@ -5,12 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/pg"
@@ -232,26 +235,28 @@ func failsOnce(table string, items ...string) step.Step[step.None] {
 	}).With(step.Options{ChunkItems: 1})
 }
 
-// BenchmarkRefusals loads narrow rows, clean and with 1 in 1,000 refused by a constraint.
-func BenchmarkRefusals(b *testing.B) {
-	const rows = 200_000
-	for name, every := range map[string]int{"clean": rows + 1, "refused": 1000} {
-		b.Run(name, func(b *testing.B) {
-			db := database(b, `CREATE TABLE t (id bigint PRIMARY KEY, v int CHECK (v > 0))`).DB
-			items := make([]string, rows)
-			for i := range items {
-				items[i] = fmt.Sprint(i, ",", (i+1)%every)
-			}
-			j := job.New("load", step.Chunk("write", func(step.None) step.Pipeline {
-				return step.Pipe(listed(items), step.Same, pairs("t"))
-			}).With(step.Options{MaxRejects: rows})).With(job.Options{Repeatable: true})
-			for b.Loop() {
-				windrowtest.Exec(b, db, "TRUNCATE t")
-				if _, err := windrowtest.Run(b, db, j, step.None{}); err != nil {
-					b.Fatal(err)
-				}
-			}
-			wantRows(b, db, `SELECT count(*)::text FROM t`, fmt.Sprint(rows-rows/every))
-		})
+// checked is a writer that rejects an item after it has been written.
+type checked struct{ step.Writer[string, step.None] }
+
+func (c checked) Write(ctx context.Context, tx pgx.Tx, items []string) error {
+	if err := c.Writer.Write(ctx, tx, items); err != nil || !slices.Contains(items, "2,bad") {
+		return err
 	}
+	return step.Reject(errors.New("bad"))
+}
+
+func TestTargetIsKnownThoughTheFirstWriteWasUndone(t *testing.T) {
+	t.Parallel()
+	db, failures := database(t, `CREATE TABLE t (id int, v text)`).DB, map[string]error{"3,c": errors.New("not this time")}
+	j := job.New("load", step.Chunk("write", func(job.NoParams) step.Pipeline {
+		return step.Pipe(listed([]string{"1,a", "2,bad", "3,c"}),
+			func(_ context.Context, item string) (string, error) { return item, failures[item] }, checked{pairs("t")})
+	}).With(step.Options{ChunkItems: 2, MaxRejects: 1}))
+	_, err := windrowtest.Run(t, db, j, job.NoParams{})
+	wantError(t, err, "not this time")
+	wantRows(t, db, `SELECT v FROM t`, "a")
+	windrowtest.Exec(t, db, "TRUNCATE t")
+	clear(failures)
+	_, err = windrowtest.Run(t, db, j, job.NoParams{})
+	wantError(t, err, "dropped, truncated")
 }

@@ -149,10 +149,6 @@ func (e *Encoder) Write(ctx context.Context, tx pgx.Tx, rows []Encoded) error {
 	})
 }
 
-// Undone tells e that its last Write is being rolled back, although it succeeded.
-// The record of which table the step writes to goes with it, and must be made again.
-func (e *Encoder) Undone() { e.copier.noted = false }
-
 // Sift is that of [step.Sifter].
 func (e *Encoder) Sift(ctx context.Context, tx pgx.Tx, rows []Encoded, room int) ([]step.Refusal, error) {
 	return e.copier.sift(ctx, tx, len(rows), room, e.appender(rows))

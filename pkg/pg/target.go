@@ -18,7 +18,6 @@ type target struct {
 	table  string // as the job names it
 	env    *step.Env
 	pinned bool // there is no need for a pin
-	noted  bool // one has been written since Open
 
 	bareName      string // with no schema or quotes
 	insertOnly    bool   // COPY is not allowed
@@ -30,7 +29,7 @@ type target struct {
 // Open refuses if a table is no longer the one to which an unfinished step has committed
 // rows. That goes for the other steps too: the run must start over, which would double ours.
 func (t *target) Open(ctx context.Context, env *step.Env, _ step.None) (err error) {
-	t.env, t.noted = env, false
+	t.env = env
 	if t.relation, err = find(ctx, env, env.DB, t.table); err != nil {
 		return err
 	}
@@ -100,12 +99,10 @@ func (t *target) inspect(ctx context.Context, db querier, columns []column) erro
 }
 
 // pin records, with the rows, which table they went to.
-func (t *target) pin(ctx context.Context, tx pgx.Tx) error {
-	if t.pinned || t.noted {
-		return nil
+func (t *target) pin(ctx context.Context, tx pgx.Tx) (err error) {
+	if !t.pinned {
+		t.pinned, err = t.env.Engine.KeepNote(ctx, tx, t.noteKey(), t.mark)
 	}
-	err := t.env.Engine.SetNote(ctx, tx, t.noteKey(), t.mark)
-	t.noted = err == nil
 	return err
 }
 

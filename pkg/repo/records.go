@@ -82,6 +82,13 @@ func (r Records) AddNote(ctx context.Context, tx pgx.Tx, key, value string) (boo
 	return tag.RowsAffected() == 1, flow.FromDB(err)
 }
 
+// KeepNote is SetNote, and reports whether an older transaction has committed the note.
+func (r Records) KeepNote(ctx context.Context, tx pgx.Tx, key, value string) (committed bool, err error) {
+	err = tx.QueryRow(ctx, r.store.sql(`WITH added AS (`+insertNote+`)
+		SELECT EXISTS (SELECT FROM wr.note WHERE instance_id = $1 AND key = $2 AND age(xmin) > 0)`), r.instance, key, value).Scan(&committed)
+	return committed, flow.FromDB(err)
+}
+
 // StoreNote is SetNote with a commit of its own.
 func (r Records) StoreNote(ctx context.Context, key, value string) error {
 	_, err := r.store.pool.Exec(ctx, r.store.sql(insertNote), r.instance, key, value)

@@ -93,6 +93,10 @@ func (r *records) SetNote(ctx context.Context, _ pgx.Tx, key, value string) erro
 	return r.StoreNote(ctx, key, value)
 }
 
+func (r *records) KeepNote(ctx context.Context, _ pgx.Tx, key, value string) (bool, error) {
+	return true, r.StoreNote(ctx, key, value)
+}
+
 func (r *records) StoreNote(_ context.Context, key, value string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
