@@ -69,7 +69,7 @@ func TestLoadGivesBackWhatWasExported(t *testing.T) {
 						t.Fatal(err)
 					}
 					windrowtest.Exec(t, db, "CREATE TABLE "+back+" (LIKE "+table+" INCLUDING ALL)")
-					j := job.New(back, load.Step("load", load.Spec{Table: back}, func(p loadParams) []file.Input { return []file.Input{p.File} }))
+					j := job.New(back, load.Step("load", load.Spec{Table: back}, func(loadParams) load.Inputs { return load.Inputs{Count: 1} }))
 					if _, err := windrowtest.Run(t, db, j, loadParams{file.Input{Location: out}}); err != nil {
 						t.Fatal(err)
 					}
