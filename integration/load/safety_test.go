@@ -128,3 +128,10 @@ func TestTruncationIsNoticedAfterAFirstChunkOfTwoShapes(t *testing.T) {
 	s.Exec(`TRUNCATE t`)
 	s.again("a.jsonl", flags+"2").Exits(exitFailed).Says("truncated")
 }
+
+func TestBackslashesStayDataUnderOldStringRules(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (v text);
+		DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET standard_conforming_strings = off', current_database()); END $$`)
+	s.completes(s.load("a.csv", "v\na\\nb\n", "--table t"), all(1))
+	s.holds("(SELECT length(v) FROM t)", "(4)")
+}

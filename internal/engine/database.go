@@ -38,6 +38,7 @@ func OpenPool(ctx context.Context, config *pgxpool.Config, size int, log *slog.L
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 5*time.Second)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "windrow")
 	conn.RuntimeParams["client_encoding"] = "UTF8"
+	conn.RuntimeParams["standard_conforming_strings"] = "on" // or a backslash in our SQL would be an escape
 	// pgx reads 8 KiB at a time, which costs more than parsing a long result does.
 	frontend := conn.BuildFrontend
 	conn.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend { return frontend(bufio.NewReaderSize(r, 128<<10), w) }

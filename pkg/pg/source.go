@@ -218,6 +218,7 @@ func otherDatabase(ctx context.Context, variable string) (*pgxpool.Pool, error) 
 	config.MaxConnIdleTime, config.HealthCheckPeriod, config.PingTimeout = 3*time.Second, time.Second, 5*time.Second
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 10*time.Second)
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	config.ConnConfig.RuntimeParams["standard_conforming_strings"] = "on"
 	pooler.Suit(config.ConnConfig)
 	config.AfterConnect = markDirect
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
