@@ -86,13 +86,13 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 // Connect is Open, and joins NATS. With no URL it starts a server, and a worker, in this process.
 func Connect(ctx context.Context, config Config) (*Engine, error) {
-	// Any run needs a second connection, which the pool then opens alongside the first.
-	config.Database = config.Database.Copy()
-	config.Database.MinConns = max(config.Database.MinConns, 1)
-
 	var server *embedded.NATS
 	var starting errgroup.Group
 	if config.NATSURL == "" {
+		// A run in one process needs a second connection, which the pool then opens alongside
+		// the first. In a cluster, a spare one for each worker would crowd the server.
+		config.Database = config.Database.Copy()
+		config.Database.MinConns = max(config.Database.MinConns, 1)
 		starting.Go(func() (err error) {
 			server, err = embedded.StartNATS()
 			return err
