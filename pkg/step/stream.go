@@ -28,7 +28,8 @@ type Reader[T, C any] interface {
 // Writer stores one chunk. tx also carries the checkpoint; the engine commits it.
 // Write is never called with no items, and must not retain them. If it returns
 // [Reject], what it wrote in tx is undone, and it must have changed nothing else.
-// A chunk with such items, and the chunk after it, are written in several calls.
+// A chunk with such items, and the chunk after it, are written in several calls,
+// unless the writer is a [Sifter].
 type Writer[T, C any] interface {
 	Stream[C]
 	Write(ctx context.Context, tx pgx.Tx, items []T) error
