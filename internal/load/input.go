@@ -85,3 +85,18 @@ func (r *sourceReader) Read(ctx context.Context) (_ *record, err error) {
 	r.record.data, r.record.offset = line.Bytes, line.Offset
 	return &r.record, err
 }
+
+func (r *sourceReader) Skim(take func(*record) bool) {
+	switch stream := r.Stream.(type) {
+	case file.Skimmer[*file.Row]:
+		stream.Skim(func(row *file.Row) bool {
+			r.record.row, r.record.offset = row, row.Offset
+			return take(&r.record)
+		})
+	case file.Skimmer[file.Line]:
+		stream.Skim(func(line file.Line) bool {
+			r.record.data, r.record.offset = line.Bytes, line.Offset
+			return take(&r.record)
+		})
+	}
+}

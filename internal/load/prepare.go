@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/windrow-batch/windrow/pkg/file"
 	"github.com/windrow-batch/windrow/pkg/pg"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -27,7 +28,7 @@ type preparer struct {
 	scratch        []byte
 }
 
-// row is a record that is ready for the server.
+// row is a record, or a bundle of them, that is ready for the server.
 type row struct {
 	pg.Encoded
 	shape    *shape
@@ -48,12 +49,39 @@ func (w *writer) prepare(ctx context.Context, r *record) (row, error) {
 		p.shortcuts.forget()
 	}
 	p.scratch = p.scratch[:0]
-	if s := p.shortcutFor(ctx, r); s != nil {
-		if encoded, ok := s.encode(ctx, r); ok {
+	if s := p.shortcutFor(ctx, r); s != nil && s.gather(ctx, r) {
+		if encoded, err := s.shape.encoder.Encode(ctx, s.texts, &s.review); err == nil {
 			return row{encoded, s.shape, r.position()}, nil
 		}
 	}
 	return p.prepareAny(ctx, r)
+}
+
+// bundler returns the way to make one item of the next records that have a shortcut.
+func (p *preparer) bundler(reader step.Reader[*record, file.Position[file.Offset]]) func(context.Context, int) (row, int) {
+	records := reader.(file.Skimmer[*record]) //nolint:errcheck,forcetypeassert // every Concat is
+	var bundle pg.Bundle
+	return func(ctx context.Context, most int) (rows row, count int) {
+		if p.shortcuts.last == nil || len(p.table.stage.Probes) > 0 { // a probe finds its rows by position
+			return row{}, 0
+		}
+		records.Skim(func(r *record) bool {
+			if bundle.Len() == most || r.source != p.decoder.source && !p.decoder.follow(r.source) {
+				return false
+			}
+			p.scratch = p.scratch[:0]
+			s := p.shortcutFor(ctx, r)
+			if s == nil || !s.gather(ctx, r) || !bundle.Add(ctx, s.shape.encoder, s.texts, &s.review) {
+				return false
+			}
+			rows.shape = s.shape
+			return true
+		})
+		if count = bundle.Len(); count > 0 {
+			rows.Encoded = bundle.Take(ctx)
+		}
+		return rows, count
+	}
 }
 
 // prepareAny takes every record, and says what is wrong with a bad one.

@@ -128,7 +128,8 @@ func (p *preparer) newShortcut(ctx context.Context, r *record, routes []*route) 
 	return s
 }
 
-func (s *shortcut) encode(ctx context.Context, r *record) (_ pg.Encoded, ok bool) {
+// gather fills texts from a record.
+func (s *shortcut) gather(ctx context.Context, r *record) (ok bool) {
 	switch s.record = r; {
 	case s.inOrder:
 		s.texts, ok = r.row.Fields, true
@@ -138,13 +139,12 @@ func (s *shortcut) encode(ctx context.Context, r *record) (_ pg.Encoded, ok bool
 		ok = s.gatherMembers(ctx, &s.shortcuts.object)
 	}
 	if !ok || (len(s.Nulls) > 0 || s.keys != nil) && !s.settleNulls(ctx) {
-		return pg.Encoded{}, false
+		return false
 	}
 	if s.table.stage.Positioned {
 		s.texts[len(s.texts)-1] = s.positionOf(r)
 	}
-	encoded, err := s.shape.encoder.Encode(ctx, s.texts, &s.review)
-	return encoded, err == nil
+	return true
 }
 
 func (s *shortcut) gatherFields(row *file.Row) (ok bool) {

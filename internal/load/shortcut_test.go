@@ -48,7 +48,7 @@ func oddFile(random *rand.Rand, format string, rows int) string {
 				values = append(values, strings.Split(late, ";")...)
 			}
 			value, roll := values[0], random.IntN(40)
-			if n > 1 && roll < 4 {
+			if n > rows/10 && roll < 4 {
 				value = values[random.IntN(len(values))]
 			}
 			switch name := oddValues[i].column; {
@@ -108,18 +108,22 @@ func loadOutcomes(t *testing.T, env *step.Env, spec Spec, path string, withShort
 	t.Helper()
 	l := &loader{Spec: spec, name: spec.Table}
 	env, whole := partOf(t, l, env, path)
+	whole.Table = spec.Table
 	w := &writer{loader: l, tableName: spec.Table}
-	prepare := w.prepare
+	build := l.pipeline
 	if !withShortcuts {
-		prepare = func(ctx context.Context, r *record) (row, error) {
-			w.preparer.decoder.bind(r.source, nil)
-			return w.preparer.prepareAny(ctx, r)
+		build = func(p part) step.Pipeline {
+			return step.Pipe(p.reader(), func(ctx context.Context, r *record) (row, error) {
+				w.preparer.decoder.bind(r.source, nil)
+				return w.preparer.prepareAny(ctx, r)
+			}, w)
 		}
 	}
-	s := step.Chunk(l.name, func(p part) step.Pipeline { return step.Pipe(p.reader(), prepare, w) }).With(step.Options{MaxRejects: 1000})
+	// In short chunks, some are written before the server refuses a row.
+	s := step.Chunk(l.name, build).With(step.Options{MaxRejects: 1000, ChunkItems: 16})
 	got := steptest.Run[row](t, s, whole, steptest.Options{Env: env, OwnWriter: true})
-	if got.Err != nil || len(got.Rejects) == 0 || got.Counts.Written == 0 || withShortcuts == (w.preparer.shortcuts.last == nil) {
-		t.Fatalf("%+v, %s: %+v, error %v, shortcut %v", spec, path, got.Counts, got.Err, w.preparer.shortcuts.last)
+	if got.Err != nil || len(got.Rejects) == 0 || got.Counts.Written == 0 || withShortcuts != (int64(len(got.Items)) < got.Counts.Written) {
+		t.Fatalf("%+v, %s: %+v in %d items, error %v", spec, path, got.Counts, len(got.Items), got.Err)
 	}
 	outcomes, err := query(t.Context(), env.DB, pgx.RowTo[string], "SELECT t::text FROM "+spec.Table+" t ORDER BY 1")
 	if err != nil {

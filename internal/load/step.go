@@ -113,5 +113,6 @@ func refersToItself(ctx context.Context, db querier, table string) (bool, error)
 
 func (l *loader) pipeline(p part) step.Pipeline {
 	w := &writer{loader: l, tableName: p.Table}
-	return step.Pipe(p.reader(), w.prepare, w)
+	records := p.reader()
+	return step.PipeBundles(records, w.prepare, w.preparer.bundler(records), w)
 }

@@ -137,11 +137,16 @@ func (r *csvReader) Read(ctx context.Context) (*Row, error) {
 			next = r.pos + size
 		}
 		r.pos, r.row.Offset, r.origin.Raw = next, at, step.Keep(ctx, text)
-		if !r.ascii && (!utf8.Valid(text) || r.lossy && bytes.Contains(text, []byte("\ufffd"))) {
+		if !r.ascii && !r.isText(text) {
 			return nil, r.badEncoding(&r.row)
 		}
 		return &r.row, nil
 	}
+}
+
+// isText reports whether the bytes were valid in the file's encoding.
+func (r *csvReader) isText(text []byte) bool {
+	return utf8.Valid(text) && (!r.lossy || !bytes.ContainsRune(text, utf8.RuneError))
 }
 
 // isNullRow tells a row of NULLs, which the window is at, from a blank line.
@@ -221,7 +226,7 @@ func (r *csvReader) malformed(text []byte) error {
 func (r *csvReader) badEncoding(row *Row) error {
 	column := 0
 	for ; column < len(row.Fields)-1; column++ {
-		if value := row.Fields[column]; !utf8.Valid(value) || r.lossy && bytes.ContainsRune(value, utf8.RuneError) {
+		if !r.isText(row.Fields[column]) {
 			break
 		}
 	}

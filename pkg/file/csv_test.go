@@ -76,6 +76,16 @@ func (o csvOutcome) String() string {
 	return strings.Join(cells, "|")
 }
 
+func (o csvOutcome) with(fields [][]byte) csvOutcome {
+	for i := range fields {
+		if o.Values = append(o.Values, nil); fields[i] != nil {
+			o.Values[i] = new(string(fields[i]))
+		}
+	}
+	return o
+}
+
+// readCSVRanges reads a single range row by row, and skims most rows of several.
 func readCSVRanges(t testing.TB, env *step.Env, window int, ranges ...CSVRange) (outcomes []csvOutcome) {
 	t.Helper()
 	for _, span := range ranges {
@@ -85,6 +95,14 @@ func readCSVRanges(t testing.TB, env *step.Env, window int, ranges ...CSVRange) 
 		}
 		defer r.Close()
 		for {
+			r.Skim(func(row *Row) bool {
+				if len(ranges) == 1 || row.Offset%5 == 0 {
+					return false
+				}
+				end, _ := r.parser.parse(r.buf, r.marks, r.pos, r.eof)
+				outcomes = append(outcomes, csvOutcome{At: row.Offset, Kind: "row", Raw: string(r.buf[r.pos:end])}.with(row.Fields))
+				return true
+			})
 			row, err := r.Read(t.Context())
 			if errors.Is(err, step.ErrEnd) {
 				break
@@ -95,12 +113,7 @@ func readCSVRanges(t testing.TB, env *step.Env, window int, ranges ...CSVRange) 
 					return append(outcomes, csvOutcome{At: o.At, Kind: "failure", Reason: o.Reason})
 				}
 			}
-			for i := range row.Fields {
-				if o.Values = append(o.Values, nil); row.Fields[i] != nil {
-					o.Values[i] = new(string(row.Fields[i]))
-				}
-			}
-			outcomes = append(outcomes, o)
+			outcomes = append(outcomes, o.with(row.Fields))
 		}
 	}
 	return outcomes
@@ -121,7 +134,7 @@ func checkEveryCut(t testing.TB, env *step.Env, whole CSVRange, serial []csvOutc
 		tried[cut] = true
 		left, right := whole, whole
 		left.End, right.Start = cut, cut
-		if got := readCSVRanges(t, env, 16, left, right); !reflect.DeepEqual(got, serial) {
+		if got := readCSVRanges(t, env, []int{16, 4096}[len(tried)%2], left, right); !reflect.DeepEqual(got, serial) {
 			t.Fatalf("cut at %d for %d:\n got %q\nwant %q", cut, target, got, serial)
 		}
 	}

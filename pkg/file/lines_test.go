@@ -56,13 +56,22 @@ func plainLines(content string, limit int) (shown []string) {
 	return shown
 }
 
+// linesIn reads a single range line by line, and skims most lines of several.
 func linesIn(t *testing.T, env *step.Env, ranges ...Range) (shown []string) {
 	t.Helper()
 	r := Concat(Ranges(ranges), Lines)
 	located, _ := r.(step.Located)
 	noError(t, r.Open(t.Context(), env, Position[Offset]{}))
 	defer r.Close()
+	skimmer, _ := r.(Skimmer[Line])
 	for {
+		skimmer.Skim(func(line Line) bool {
+			if len(ranges) == 1 || line.Offset%5 == 0 {
+				return false
+			}
+			shown = append(shown, showLine(line.Offset, string(line.Bytes), line.Open))
+			return true
+		})
 		switch line, err := r.Read(t.Context()); {
 		case err == nil:
 			shown = append(shown, showLine(line.Offset, string(line.Bytes), line.Open))
@@ -98,7 +107,7 @@ func TestLinesSplitAtEveryByte(t *testing.T) {
 	t.Parallel()
 	for _, content := range []string{
 		"", "\n", "a", "\ufeff", "\ufeff\n", "\ufeffa\r\nb\r\n", "a\n\ufeffb\n", "\n\na\n \t\r\n\r\n b \nc\r", "a\rb\r\r\né\n",
-		"12345678\r\n123456789\n1\n\n1234567890123", "\ufeff12345678\n",
+		"12345678\r\n123456789\n1\n\n1234567890123", "\ufeff12345678\n", "a\nb\r\nc\n\nd\n123456789\n e\nf\r\r\ng\nh",
 	} {
 		var cuts []int64
 		for cut := range int64(len(content)) {

@@ -72,8 +72,8 @@ func (w *wire) beginRow(i int, asText bool) {
 
 // splice puts rows[from:to] on the wire without copying them yet.
 func (w *wire) splice(rows []Encoded, from, to int) {
-	for i := from; i < to; i++ {
-		if w.beginRow(i, rows[i].isText); i == from || w.splices[len(w.splices)-1].at != len(w.buf) {
+	for i, number := from, from; i < to; i, number = i+1, number+int(rows[i].rows) {
+		if w.beginRow(number, rows[i].isText); i == from || w.splices[len(w.splices)-1].at != len(w.buf) {
 			w.splices = append(w.splices, splice{len(w.buf), rows[i:i]})
 		}
 		last := &w.splices[len(w.splices)-1]

@@ -23,11 +23,12 @@ type Encoder struct {
 	asText  int // how many more rows go in the text format
 }
 
-// Encoded is a row for the Encoder that made it. It is valid until its chunk commits.
+// Encoded is a row, or a [Bundle] of them, for the Encoder that made it. It is valid until its chunk commits.
 type Encoded struct {
 	// A chunk holds and passes on many, which costs least if each fits in two words.
 	start  *byte
 	size   uint32
+	rows   uint16
 	isText bool
 }
 
@@ -64,41 +65,50 @@ type Review struct {
 
 // Encode makes a row of one text for each column, as [Row.TextOrNull] takes it.
 // review may be nil.
-func (e *Encoder) Encode(ctx context.Context, texts [][]byte, review *Review) (_ Encoded, err error) {
-	if len(texts) != len(e.columns) {
-		return Encoded{}, step.Reject(fmt.Errorf("%d values for %d columns", len(texts), len(e.columns)))
-	}
-	// A row may refer to a later one only within a statement, and so in one format.
-	done := false
-	if e.asText == 0 && !e.copier.insertOnly && !e.copier.selfReferring && !e.copier.textOnly {
-		if done, err = e.encodeBinary(ctx, texts, review); !done && err == nil {
-			e.asText = textRun
-		}
-	}
-	if !done && err == nil {
-		e.asText, err = max(e.asText-1, 0), e.encodeText(ctx, texts, review)
-	}
+func (e *Encoder) Encode(ctx context.Context, texts [][]byte, review *Review) (Encoded, error) {
+	buf, isText, err := e.appendRow(ctx, e.buf[:0], texts, review)
 	if err != nil {
 		return Encoded{}, err
 	}
-	if len(e.buf) >= 1<<30 {
-		return Encoded{}, step.Reject(errors.New("the row is longer than the 1 GiB that Postgres takes"))
+	if cap(buf) <= frameBytes { // a caller may have thousands of Encoders
+		e.buf = buf
 	}
-	row := Encoded{&step.Keep(ctx, e.buf)[0], uint32(len(e.buf)), !done}
-	if cap(e.buf) > frameBytes { // a caller may have thousands of Encoders
-		e.buf = nil
-	}
-	return row, nil
+	return keep(ctx, buf, 1, isText), nil
 }
 
-func (e *Encoder) encodeBinary(ctx context.Context, texts [][]byte, review *Review) (ok bool, err error) {
+func keep(ctx context.Context, buf []byte, rows int, isText bool) Encoded {
+	return Encoded{&step.Keep(ctx, buf)[0], uint32(len(buf)), uint16(rows), isText}
+}
+
+func (e *Encoder) appendRow(ctx context.Context, dst []byte, texts [][]byte, review *Review) (buf []byte, isText bool, err error) {
+	if len(texts) != len(e.columns) {
+		return nil, false, step.Reject(fmt.Errorf("%d values for %d columns", len(texts), len(e.columns)))
+	}
+	// A row may refer to a later one only within a statement, and so in one format.
+	if e.asText == 0 && !e.copier.insertOnly && !e.copier.selfReferring && !e.copier.textOnly {
+		if buf, err = e.appendBinary(ctx, dst, texts, review); buf == nil && err == nil {
+			e.asText = textRun
+		}
+	}
+	if isText = buf == nil && err == nil; isText {
+		e.asText = max(e.asText-1, 0)
+		buf, err = appendTextRow(ctx, dst, texts, review)
+	}
+	if len(buf) >= 1<<30 {
+		err = step.Reject(errors.New("the row is longer than the 1 GiB that Postgres takes"))
+	}
+	return buf, isText, err
+}
+
+// appendBinary returns nil if the row needs the text format.
+func (e *Encoder) appendBinary(ctx context.Context, buf []byte, texts [][]byte, review *Review) (_ []byte, err error) {
 	columns, limits := e.columns[:len(texts)], e.limits
 	if review != nil {
 		limits = review.Limits
 	}
-	buf := binary.BigEndian.AppendUint16(e.buf[:0], uint16(len(texts)))
+	buf = binary.BigEndian.AppendUint16(buf, uint16(len(texts)))
 	for i, text := range texts {
-		before := len(buf)
+		before, ok := len(buf), false
 		if text == nil {
 			buf = appendLength(buf, -1)
 			continue
@@ -107,26 +117,24 @@ func (e *Encoder) encodeBinary(ctx context.Context, texts [][]byte, review *Revi
 			continue
 		}
 		if review == nil {
-			return false, nil
+			return nil, nil
 		}
 		if text, err = review.Text(ctx, i); err != nil {
-			return false, err
+			return nil, err
 		} else if text == nil {
 			buf = appendLength(buf[:before], -1)
 		} else if buf, ok = appendPlain(buf[:before], columns[i].oid, view(text), noLimit); !ok {
-			return false, nil
+			return nil, nil
 		}
 	}
-	e.buf = buf
-	return true, nil
+	return buf, nil
 }
 
-func (e *Encoder) encodeText(ctx context.Context, texts [][]byte, review *Review) (err error) {
-	buf := e.buf[:0]
+func appendTextRow(ctx context.Context, buf []byte, texts [][]byte, review *Review) (_ []byte, err error) {
 	for i, text := range texts {
 		if text != nil && review != nil {
 			if text, err = review.Text(ctx, i); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		if text == nil {
@@ -137,19 +145,23 @@ func (e *Encoder) encodeText(ctx context.Context, texts [][]byte, review *Review
 		buf = append(buf, '\t')
 	}
 	buf[len(buf)-1] = '\n'
-	e.buf = buf
-	return nil
+	return buf, nil
 }
 
 // Write stores rows as the writer of [Copy] does.
 func (e *Encoder) Write(ctx context.Context, tx pgx.Tx, rows []Encoded) error {
-	return e.copier.write(ctx, tx, len(rows), e.appender(rows), func(i int) error {
+	count := 0
+	for i := range rows {
+		count += int(rows[i].rows)
+	}
+	whole := func(int, int) error { return e.appender(rows)(0, len(rows)) }
+	return e.copier.write(ctx, tx, count, whole, func(i int) error {
 		e.copier.row.buf = append(e.copier.row.buf, rows[i].bytes()...)
 		return nil
 	})
 }
 
-// Sift is that of [step.Sifter].
+// Sift is that of [step.Sifter]. It takes no bundles.
 func (e *Encoder) Sift(ctx context.Context, tx pgx.Tx, rows []Encoded, room int) ([]step.Refusal, error) {
 	return e.copier.sift(ctx, tx, len(rows), room, e.appender(rows))
 }

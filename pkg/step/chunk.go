@@ -22,6 +22,7 @@ type chunk[O any] struct {
 	inputs   []Origin // the Input and Unit of the records, each time that they change
 	rejects  []flow.Reject
 	rawBytes int
+	bundled  bool // an item stands for several records, so none can be traced to its own
 
 	checkpoint  flow.JSON // the reader's
 	progress    int64
@@ -36,7 +37,7 @@ type chunk[O any] struct {
 // lists outlive a partition, so that the next need not grow its own.
 type lists[O any] struct {
 	items   []O
-	records []record // one for each item
+	records []record // one for each item, unless the chunk is bundled
 }
 
 var spareLists sync.Pool // of any type of item
@@ -93,7 +94,7 @@ func (c *chunk[O]) reset(first int64) {
 	clear(c.items)
 	clear(c.records)
 	c.items, c.records, c.inputs, c.rejects = c.items[:0], c.records[:0], c.inputs[:0], nil
-	c.first, c.counts, c.rawBytes = first, flow.Counts{}, 0
+	c.first, c.counts, c.rawBytes, c.bundled = first, flow.Counts{}, 0, false
 }
 
 // grow makes room for more items, up to limit, in far fewer steps than append would.

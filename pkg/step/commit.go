@@ -28,6 +28,9 @@ type committer[O any] struct {
 // errSift has a chunk written again, this time looking for its bad items.
 var errSift = errors.New("sift the chunk")
 
+// errUnbundle has a chunk filled again, with an item for each record.
+var errUnbundle = errors.New("fill the chunk without bundles")
+
 func (w *committer[O]) commit(ctx context.Context, c *chunk[O]) error {
 	if c.counts.Read == 0 && (!c.last || w.finisher == nil) {
 		return nil
@@ -107,9 +110,12 @@ func (w *committer[O]) writeItems(ctx context.Context, entry flow.Entry, c *chun
 		return nil
 	}
 	failure := &recordError{first: c.first, last: c.first + c.counts.Read - 1}
-	if w.stride > 0 {
+	if w.stride > 0 && !c.bundled {
 		failure.err = w.sift(ctx, entry, c)
 	} else if failure.err = w.write(ctx, entry.Tx(), c.items); w.setsAside(failure) {
+		if c.bundled {
+			return errUnbundle
+		}
 		w.stride, w.refusal = len(c.items), failure.err
 		return errSift
 	}

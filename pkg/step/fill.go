@@ -16,6 +16,7 @@ type filler[I, O any] struct {
 	*partitionRun
 	read       func(context.Context) (I, error)
 	process    func(context.Context, I) (O, error)
+	bundle     func(context.Context, int) (O, int) // nil if there are to be none
 	checkpoint func() (flow.JSON, error)
 	located    Located // nil if the reader is not
 	name       string  // of the input, if the reader does not say
@@ -52,7 +53,7 @@ func (f *filler[I, O]) fill(c *chunk[O]) error {
 	if f.opts.Concurrency > 1 {
 		err = f.fillConcurrently(c, &watch)
 	} else {
-		err = f.readChunk(c, func(o *outcome[I, O]) error {
+		err = f.readChunk(c, &watch, func(o *outcome[I, O]) error {
 			if !o.unreadable {
 				watch.start()
 				f.apply(c.ctx, o)
@@ -77,7 +78,7 @@ func (f *filler[I, O]) fill(c *chunk[O]) error {
 }
 
 // readChunk hands records to handle until c is full.
-func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error) error {
+func (f *filler[I, O]) readChunk(c *chunk[O], watch *stopwatch, handle func(*outcome[I, O]) error) error {
 	var due atomic.Bool
 	defer time.AfterFunc(f.opts.ChunkTime, func() { due.Store(true) }).Stop()
 	defer context.AfterFunc(c.ctx, func() { due.Store(true) })()
@@ -88,13 +89,28 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 		o.origin = &Origin{Input: f.name, Unit: "record"}
 	}
 	item := reflect.ValueOf(&o.in).Elem()
-	for items, room := 0, f.opts.ChunkBytes; ; {
+	items, room := 0, f.opts.ChunkBytes
+	full := func() bool {
+		if items >= stretchItems {
+			room = max(room, f.opts.StretchBytes)
+		}
+		return replaying || items >= f.opts.ChunkItems || c.size() >= room || due.Load()
+	}
+	for {
 		if c.stopped = f.stop.Err() != nil; c.stopped {
 			return nil
 		}
 		if f.opts.Rate > 0 {
 			if err := f.pace(c); err != nil || c.stopped {
 				return err
+			}
+		}
+		if f.bundle != nil && !replaying {
+			if records := f.addBundle(c, f.opts.ChunkItems-items, watch); records > 0 {
+				if items += records; full() {
+					return context.Cause(c.ctx)
+				}
+				continue
 			}
 		}
 		o.in, o.err = f.read(c.ctx)
@@ -119,13 +135,22 @@ func (f *filler[I, O]) readChunk(c *chunk[O], handle func(*outcome[I, O]) error)
 		if err := handle(&o); err != nil {
 			return err
 		}
-		if items == stretchItems {
-			room = max(room, f.opts.StretchBytes)
-		}
-		if replaying || items >= f.opts.ChunkItems || c.size() >= room || due.Load() {
+		if full() {
 			return context.Cause(c.ctx)
 		}
 	}
+}
+
+func (f *filler[I, O]) addBundle(c *chunk[O], most int, watch *stopwatch) int {
+	watch.start()
+	item, records := f.bundle(c.ctx, most)
+	watch.stop()
+	if records > 0 {
+		c.items, c.bundled = append(c.items, item), true
+		c.counts.Read += int64(records)
+		f.next += int64(records)
+	}
+	return records
 }
 
 const stretchItems = 2000 // see Options.StretchBytes
@@ -213,7 +238,7 @@ func (f *filler[I, O]) fillConcurrently(c *chunk[O], watch *stopwatch) error {
 			failed.Store(true)
 		}
 	}
-	readErr := f.readChunk(c, func(read *outcome[I, O]) error {
+	readErr := f.readChunk(c, watch, func(read *outcome[I, O]) error {
 		o := new(*read)
 		o.origin = new(*read.origin) // which the next Read changes
 		outcomes = append(outcomes, o)

@@ -23,15 +23,33 @@ type Pipeline struct {
 // The writer runs while the next chunk is read and processed, so whatever it shares
 // with the other two needs a lock.
 func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O, error), w Writer[O, WC]) Pipeline {
+	return PipeBundles(r, process, nil, w)
+}
+
+// PipeBundles is [Pipe] for records so short that passing them on singly costs more than
+// their work. Before each Read, bundle may move r past up to most records, and make
+// one item of them. It leaves to r and process any record that it has doubts about.
+//
+// If w rejects a chunk that holds a bundle, the partition is reopened at its checkpoint
+// and goes on without bundles. Nor are there any in a step with a Rate or Concurrency.
+func PipeBundles[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O, error),
+	bundle func(ctx context.Context, most int) (item O, records int), w Writer[O, WC],
+) Pipeline {
 	return Pipeline{pass: func(ctx context.Context, run *partitionRun) (err error) {
 		fill := &filler[I, O]{partitionRun: run, read: r.Read, process: process, name: fmt.Sprintf("partition %d", run.env.Partition)}
 		fill.located, _ = r.(Located)
+		if !run.unbundled && run.opts.Rate == 0 && run.opts.Concurrency <= 1 {
+			fill.bundle = bundle
+		}
 		if fill.checkpoint, err = open(ctx, run.env, "reader", r, run.stored.Reader); err != nil {
 			return err
 		}
 		defer func() { err = worse(err, closeStream("reader", r)) }()
 
 		commit := &committer[O]{partitionRun: run}
+		if run.unbundled {
+			commit.stride = run.opts.ChunkItems // a bad item is known to be near
+		}
 		if divert := run.task.Divert; divert != nil {
 			commit.write = func(_ context.Context, _ pgx.Tx, items []O) error { return divert(items) }
 			commit.checkpoint = func() (flow.JSON, error) { return nil, nil }

@@ -23,9 +23,10 @@ type partitionRun struct {
 	stored flow.Checkpoint
 	total  flow.Counts
 
-	// These two change only between passes.
+	// These change only between passes.
 	retries   map[int64]int // spent so far, by record number
 	replayEnd int64         // records before this one commit one at a time
+	unbundled bool          // the writer has rejected a chunk that held a bundle
 }
 
 // runChunks runs one partition to its end, through any retries with rollback.
@@ -55,6 +56,10 @@ func runChunks(ctx context.Context, task *flow.Task, build func() Pipeline) erro
 
 // recover returns nil if the partition is to be reopened after cause.
 func (r *partitionRun) recover(ctx context.Context, cause error) error {
+	if errors.Is(cause, errUnbundle) && !isFatal(cause) {
+		r.unbundled = true
+		return nil
+	}
 	stopped := errors.Is(cause, ErrStopped)
 	failure, _ := errors.AsType[*recordError](cause)
 	if _, ok := errors.AsType[discarded](cause); ok {
