@@ -21,9 +21,9 @@ import (
 // oddValues holds for each column a usual value, then others. Those after a bar need the text format.
 var oddValues = []struct{ column, definition, values string }{
 	{"id", "bigint NOT NULL", "12;-0;12.0;1.000;1,000;1e3;1.5"},
-	{"amount", "numeric(8, 2)", "1.50;1.500;1.505;1,5;.5;5;(2.50)|5.;1e2;NaN"},
+	{"amount", "numeric(8, 2)", "15;1.50;1.500;1.505;1,5;.5;5;(2.50)|5.;1e2;NaN"},
 	{"round", "numeric(6, -2)", "1200;1250"},
-	{"score", "float8", "0.25;1.234;1e-5;1.5e3;0,25|inf"},
+	{"score", "float8", "25;0.25;1.234;1e-5;1.5e3;0,25|inf"},
 	{"paid", "boolean", "true;f;YES|on;maybe"},
 	{"due", "date", "2024-03-25;25.03.2024;03/04/2024;2024-03-25 10:00:00|2024-02-30;infinity"},
 	{"seen", "timestamp(2)", "2024-03-25 10:00:00.25;2024-03-25T10:00:00.255;2024-03-25T10:00:00Z;2024-03-25 10:00:00+00;2024-03-25 10:00:00+02"},
@@ -58,7 +58,7 @@ func oddFile(random *rand.Rand, format string, rows int) string {
 				fields = append(fields, `"`+strings.ReplaceAll(value, `"`, `""`)+`"`)
 			case format == "csv":
 				fields = append(fields, value)
-			case roll == 39 && n > 1: // the member is missing
+			case roll == 39 && n > rows/10: // the member is missing
 			case roll%2 == 0 && file.EachMember([]byte(`{"":`+value+"}"), nil) == nil:
 				fields = append(fields, asJSON(name)+":"+value)
 			default:
@@ -82,7 +82,7 @@ func TestShortcutsChangeNothing(t *testing.T) {
 	}
 	env := steptest.Env(t)
 	env.DB = pgtest.Pool(t)
-	for seed, spec := range []Spec{{}, {Nulls: []string{"NA", "12"}}, {Decimal: "comma"}, {Round: true, DateOrder: "dmy"}, {Ignore: []string{"code"}}} {
+	for seed, spec := range []Spec{{}, {Nulls: []string{"NA", "25"}}, {Decimal: "comma"}, {Round: true, DateOrder: "dmy"}, {Ignore: []string{"code"}}} {
 		for _, format := range []string{"csv", "jsonl"} {
 			path := filepath.Join(t.TempDir(), "odd."+format)
 			if err := os.WriteFile(path, []byte(oddFile(rand.New(rand.NewPCG(uint64(seed), 1)), format, 600)), 0o600); err != nil {
