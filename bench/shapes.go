@@ -19,8 +19,10 @@ var shapesSuite = suite{"shapes", []benchCase{
 	single("upsert", upserting(narrow.sized(300_000)).run),
 	single("replace", replacing(narrow.sized(500_000)).run),
 	single("replace-live", replacingLive(narrow.sized(500_000)).run),
+	single("replace-viewed", replacingViewed(narrow.sized(500_000)).run),
 	single("bad-values", withBadValues(narrow.sized(300_000)).run),
 	single("refused-rows", withRefusedRows(narrow.sized(300_000)).run),
+	single("orphan-rows", withOrphans(narrow.sized(300_000)).run),
 	single("export-text", exporting{wide.sized(300_000), csv}.run),
 	single("export-gzip", exporting{narrow.sized(1_000_000), gzipCSV}.run),
 	single("export-zstd", exporting{narrow.sized(1_000_000), zstdCSV}.run),
@@ -117,10 +119,18 @@ func replacingLive(sh shape) loading {
 	return l
 }
 
-// withRejects spoils the amount of 1 row in 100. psql can set rows aside only if it is told
+// replacingViewed has a table that cannot be swapped for another.
+func replacingViewed(sh shape) loading {
+	l := replacingLive(sh)
+	l.about += ", under a view"
+	l.setup = append(l.setup, "CREATE VIEW seen AS TABLE "+sh.name)
+	return l
+}
+
+// withRejects spoils the amount of 1 row in oneIn. psql can set rows aside only if it is told
 // the test for a good one, and so it is. The floor gets only the good rows.
-func withRejects(sh shape, about, amount, cast, good string) loading {
-	const spoilt = "h % 100 = 0"
+func withRejects(sh shape, oneIn int, about, amount, cast, good string) loading {
+	spoilt := fmt.Sprintf("h %% %d = 0", oneIn)
 	input := withAmount(sh, spoilt, amount, cast)
 	sh.where = "NOT " + spoilt
 	return loading{
@@ -137,12 +147,24 @@ func withRejects(sh shape, about, amount, cast, good string) loading {
 }
 
 func withBadValues(sh shape) loading {
-	return withRejects(sh, ", 1% not a number", "'n/a'", "text", "amount <> 'n/a'")
+	return withRejects(sh, 100, ", 1% not a number", "'n/a'", "text", "amount <> 'n/a'")
 }
 
 func withRefusedRows(sh shape) loading {
 	const good = "amount >= 0"
-	l := withRejects(sh, ", 1% refused by a check", "-1", "numeric", good)
+	l := withRejects(sh, 100, ", 1% refused by a check", "-1", "numeric", good)
 	l.setup = []string{"ALTER TABLE " + sh.name + " ADD CHECK (" + good + ")"}
+	return l
+}
+
+// withOrphans has amounts refer to a list of 10,000 prices.
+func withOrphans(sh shape) loading {
+	const price = "round(h % 10000 / 100.0, 2)"
+	l := withRejects(sh, 1000, ", 0.1% refused by a foreign key", "-1", "numeric", "EXISTS (SELECT FROM prices WHERE price = amount)")
+	l.values, l.input.values = strings.Replace(l.values, orderAmount, price, 1), strings.Replace(l.input.values, orderAmount, price, 1)
+	l.setup = []string{
+		"CREATE TABLE prices (price numeric(12,2) PRIMARY KEY)", "INSERT INTO prices SELECT " + price + " FROM generate_series(0, 9999) h",
+		"ANALYZE prices", "ALTER TABLE " + sh.name + " ADD FOREIGN KEY (amount) REFERENCES prices",
+	}
 	return l
 }

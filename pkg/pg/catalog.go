@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -57,4 +58,13 @@ func collect[T any](ctx context.Context, db querier, sql string, args ...any) ([
 	rows, _ := db.Query(ctx, sql, args...) // CollectRows reports the error
 	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
 	return values, flow.FromDB(err)
+}
+
+// execAll runs statements in one round trip.
+func execAll(ctx context.Context, tx pgx.Tx, statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	_, err := tx.Exec(ctx, strings.Join(statements, "; "))
+	return err
 }

@@ -3,7 +3,6 @@ package pg
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
@@ -38,6 +37,11 @@ func (r replacement) Publish(ctx context.Context, env *flow.Env, tx pgx.Tx, para
 			same, err := d.prepare(ctx, env, tx, staging)
 			if err != nil {
 				return err
+			}
+			if !same && d.Columns == "" && len(destinations) == 1 { // no slow work may follow a swap
+				if swapped, err := d.swap(ctx, env, tx, staging); swapped || err != nil {
+					return err
+				}
 			}
 			if !same {
 				refills = append(refills, d.refillFrom(staging))
@@ -104,7 +108,7 @@ func (d destination) prepare(ctx context.Context, env *flow.Env, tx pgx.Tx, stag
 		}
 	}
 	if d.Columns == "" {
-		// The names of its indexes and constraints would be lost, so it must have none.
+		// A rename would lose the names of its indexes and constraints, so it must have none.
 		bare, err := collect[bool](ctx, tx, `
 			SELECT NOT relhasindex AND relchecks = 0 AND strpos(coalesce(obj_description(oid, 'pg_class'), ''), $2) > 0
 			FROM pg_class WHERE oid = $1::text::regclass`, d.sqlName, d.stamp)
@@ -112,7 +116,8 @@ func (d destination) prepare(ctx context.Context, env *flow.Env, tx pgx.Tx, stag
 			return false, err
 		}
 	}
-	return sameShape(ctx, tx, d.sqlName, staging)
+	old, staged, err := shapesOf(ctx, tx, d.sqlName, staging, false)
+	return err == nil && old.equal(staged), err
 }
 
 // checkSize refuses to halve a table. It counts rows only if the estimates are close.
@@ -134,26 +139,6 @@ func (d destination) checkSize(ctx context.Context, tx pgx.Tx, staging string) e
 	return err
 }
 
-// sameShape reports whether dropping old for staging would lose nothing but rows:
-// no view, key, index, trigger, policy, grant, column, setting or comment. Which
-// columns may be NULL is the job's to say, and may differ from run to run.
-func sameShape(ctx context.Context, tx pgx.Tx, old, staging string) (bool, error) {
-	shapes, err := collect[string](ctx, tx, `
-		SELECT ROW(relkind, relowner, relacl, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relispartition,
-			array_remove(reloptions, 'autovacuum_enabled=false'),
-			ARRAY(SELECT ROW(attname, atttypid, atttypmod, attcollation, attacl, attstattarget, attstorage,
-					attcompression, attidentity, col_description(c.oid, attnum),
-					(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum))
-				FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
-			ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype <> 'n' ORDER BY 1),
-			ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid),
-			ARRAY(SELECT ROW(classid, refobjsubid, deptype) FROM pg_depend
-				WHERE (refclassid, refobjid) IN (('pg_class'::regclass, c.oid), ('pg_type'::regclass, c.reltype))
-					AND NOT EXISTS (SELECT FROM pg_constraint WHERE classid = tableoid AND oid = objid AND conrelid = c.oid) ORDER BY 1))::text
-		FROM pg_class c WHERE oid IN ($1::text::regclass, $2::text::regclass)`, old, staging)
-	return err == nil && shapes[0] == shapes[1], err
-}
-
 // rename puts the staging table in the place of the old one.
 func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, staging string, exists bool) error {
 	statements, err := collect[string](ctx, tx, `
@@ -171,8 +156,7 @@ func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, stagi
 	if err := pglock.Take(ctx, env, tx, staging, pglock.Everyone); err != nil {
 		return err
 	}
-	statements = append(statements, "ALTER TABLE "+staging+" RESET (autovacuum_enabled)", "ALTER TABLE "+staging+" RENAME TO "+quote(d.Name))
-	if _, err := tx.Exec(ctx, strings.Join(statements, "; ")); err != nil {
+	if err := execAll(ctx, tx, append(statements, d.takeName(staging)...)); err != nil {
 		return fmt.Errorf("publish %s: %w", d.sqlName, err)
 	}
 
@@ -182,8 +166,13 @@ func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, stagi
 		FROM pg_constraint, replace(conname, $2, $3) AS plain
 		WHERE conrelid = $1::text::regclass AND plain <> conname AND octet_length(plain) <= 63
 			AND to_regclass(format('%I.%I', $4::text, plain)) IS NULL`, d.sqlName, stagingName(env, d), d.Name, d.schema)
-	if err == nil && len(statements) > 0 {
-		_, err = tx.Exec(ctx, strings.Join(statements, "; "))
+	if err != nil {
+		return err
 	}
-	return err
+	return execAll(ctx, tx, statements)
+}
+
+// takeName returns the statements that make the staging table an ordinary one, with d's name.
+func (d destination) takeName(staging string) []string {
+	return []string{"ALTER TABLE " + staging + " RESET (autovacuum_enabled)", "ALTER TABLE " + staging + " RENAME TO " + quote(d.Name)}
 }
