@@ -42,6 +42,35 @@ func TestRefusedRowsAreRejectsInEveryMode(t *testing.T) {
 	}
 }
 
+// Some rows break one rule, some both, and the key of one that is refused comes again.
+func TestManyRowsThatOnlyTheTableWouldRefuse(t *testing.T) {
+	t.Parallel()
+	for name, mode := range modes {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, `CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (0); CREATE PUBLICATION everything FOR ALL TABLES;
+				CREATE TABLE t (id int PRIMARY KEY, a int REFERENCES parent, b int REFERENCES parent)`)
+			var want []string
+			var sum int
+			content := "id,a,b\n" + numbered(900, func(i int) string {
+				id, a, b := i, i%70/69, i%45/44
+				if i == 810 {
+					id = 809
+				}
+				if a+b > 0 {
+					want = append(want, fmt.Sprint(i+1, " foreign key"))
+				} else {
+					sum += id
+				}
+				return fmt.Sprint(id, ",", a, ",", b)
+			})
+			kept := 900 - len(want)
+			s.rejected(s.completes(s.load("a.csv", content, "--table t --partitions 1 --chunk-size 300 --max-rejects 99 "+mode),
+				counts{Read: 900, Written: kept, Rejected: len(want), New: map[string]int{"upsert": kept}[name]}), want...)
+			s.holds("(SELECT count(*), sum(id) FROM t)", fmt.Sprintf("(%d,%d)", kept, sum))
+		})
+	}
+}
+
 func TestPartitionBoundsAndDuplicatesInStaging(t *testing.T) {
 	s := newSite(t, `CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10)`)
 	id := s.completes(s.load("a.csv", "id\n1\n50\n1\n2\n", "--table t --mode replace --max-rejects 2"), counts{Read: 4, Written: 2, Rejected: 2})

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/pkg/step"
 )
 
 // probe finds the staged rows that would break a constraint which staging cannot
@@ -19,9 +23,31 @@ type probe struct {
 	Reason  string   `json:"reason"`
 }
 
-func (p probe) query(staging string) string {
-	return fmt.Sprintf(`SELECT %[1]s, left(ROW(%[2]s)::text, 200) FROM %[3]s s WHERE %[1]s BETWEEN $1::bigint AND $2::bigint AND %[4]s ORDER BY 1 LIMIT 1`,
-		atColumn, each(p.Columns, "s.%[1]s", ", "), staging, p.Broken)
+// weed removes those of rows, which have just been staged, that the table itself would refuse.
+// It returns them in order.
+func (s staging) weed(ctx context.Context, tx pgx.Tx, rows []row) (refused []step.Refusal, err error) {
+	for _, p := range s.Probes {
+		var at int64
+		var values string
+		// Planned each time, since the staging table grows from nothing. ForEachRow reports the error.
+		found, _ := tx.Query(ctx, fmt.Sprintf(`DELETE FROM %s s WHERE %s BETWEEN $1::bigint AND $2::bigint AND %s RETURNING %[2]s, left(ROW(%[4]s)::text, 200)`,
+			s.location, atColumn, p.Broken, each(p.Columns, "s.%[1]s", ", ")), pgx.QueryExecModeExec, rows[0].position, rows[len(rows)-1].position)
+		_, err := pgx.ForEachRow(found, []any{&at, &values}, func() error {
+			i, ours := slices.BinarySearchFunc(rows, at, func(r row, at int64) int { return cmp.Compare(r.position, at) })
+			if !ours {
+				return fmt.Errorf("the staged row at position %d is not of this chunk", at)
+			}
+			refused = append(refused, step.Refusal{Index: i, Err: step.Reject(errors.New(p.Reason + ": " + values))})
+			return nil
+		})
+		if isDataError(err) {
+			return nil, step.Reject(err)
+		} else if err != nil {
+			return nil, flow.FromDB(err)
+		}
+	}
+	slices.SortFunc(refused, func(a, b step.Refusal) int { return a.Index - b.Index })
+	return refused, nil
 }
 
 // each formats every name, quoted, and joins the results.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/pg"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -45,6 +44,17 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 }
 
 func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []row) error {
+	if err := w.copy(ctx, tx, rows); err != nil {
+		return err
+	}
+	refused, err := w.stage.weed(ctx, tx, rows)
+	if len(refused) > 0 {
+		return step.Suspect(refused[0].Index, refused[0].Err)
+	}
+	return err
+}
+
+func (w *writer) copy(ctx context.Context, tx pgx.Tx, rows []row) error {
 	if err := w.setZone(ctx, tx); err != nil {
 		return err
 	}
@@ -53,12 +63,19 @@ func (w *writer) Write(ctx context.Context, tx pgx.Tx, rows []row) error {
 			return err
 		}
 	}
-	return w.probe(ctx, tx, rows)
+	return nil
 }
 
 func (w *writer) Sift(ctx context.Context, tx pgx.Tx, rows []row, room int) ([]step.Refusal, error) {
+	// If staging itself refuses a row, the engine searches: the row that it clashes with may be one that a probe refuses.
+	if len(w.stage.Probes) > 0 {
+		if err := w.copy(ctx, tx, rows); err != nil {
+			return nil, err
+		}
+		return w.stage.weed(ctx, tx, rows)
+	}
 	shapes := shapesOf(rows)
-	if len(shapes) > 1 || len(w.stage.Probes) > 0 {
+	if len(shapes) > 1 {
 		return nil, errors.ErrUnsupported
 	}
 	if err := w.setZone(ctx, tx); err != nil {
@@ -85,26 +102,6 @@ func (w *writer) gather(rows []row, s *shape) []pg.Encoded {
 		}
 	}
 	return w.group
-}
-
-// probe rejects the first of rows that the table itself would refuse.
-func (w *writer) probe(ctx context.Context, tx pgx.Tx, rows []row) error {
-	for _, p := range w.stage.Probes {
-		var at int64
-		var values string
-		// Planned each time, since the staging table grows from nothing.
-		err := tx.QueryRow(ctx, p.query(w.stage.location), pgx.QueryExecModeExec, rows[0].position, rows[len(rows)-1].position).Scan(&at, &values)
-		switch {
-		case errors.Is(err, pgx.ErrNoRows):
-			continue
-		case isDataError(err):
-			return step.Reject(err)
-		case err != nil:
-			return flow.FromDB(err)
-		}
-		return step.Suspect(slices.IndexFunc(rows, func(r row) bool { return r.position == at }), step.Reject(errors.New(p.Reason+": "+values)))
-	}
-	return nil
 }
 
 func (w *writer) Checkpoint() step.None { return step.None{} }

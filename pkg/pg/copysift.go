@@ -15,23 +15,33 @@ import (
 // Rows go in short COPYs, each followed by a savepoint, so that a failure undoes only
 // a few. The server names the row at which it stopped. The next trip writes those
 // before it again, which proves that it alone is to blame, and goes on after it.
+// If the server names no row, as for a foreign key, the COPY that failed is sent again
+// in pieces, until one fails that has a single row.
 func (c *copier) sift(ctx context.Context, tx pgx.Tx, count, room int, appendRows appender) (refused []step.Refusal, err error) {
 	if c.insertOnly || c.deferrable || c.selfReferring {
 		return nil, errors.ErrUnsupported
 	}
 	defer c.borrowBuffer()()
-	w, first := &c.row.wire, "SAVEPOINT sift;"
+	const pieces = 6 // a failure costs as much as a few COPYs
+	w, first, after := &c.row.wire, "SAVEPOINT sift;", "RELEASE sift; SAVEPOINT sift;"
 	var accused *step.Refusal
+	doubted := 0 // a row before this index is bad, but not known
 	for from := 0; from < count && len(refused) <= room; {
 		gap := (c.sifted + from + 1000) / (c.refused + len(refused) + 1)
 		w.reset()
-		w.sql, w.after, w.most = append(w.sql, first...), "RELEASE sift; SAVEPOINT sift;", min(c.rowsPerCopy(gap/2), max(gap, 8))
+		w.sql, w.after, w.most = append(w.sql, first...), after, min(c.rowsPerCopy(gap/2), max(gap, 8))
+		if from < doubted {
+			w.most = (doubted - from + pieces - 1) / pieces
+		}
 		next := from
 		if accused != nil {
 			err, next = appendRows(from, accused.Index), accused.Index+1
 			w.endCopy()
 		}
 		to := min(next+(gap/w.most+1)*w.most, count)
+		if from < doubted {
+			to = doubted
+		}
 		if err = errors.Join(err, appendRows(next, to)); err != nil {
 			return nil, err
 		}
@@ -39,7 +49,7 @@ func (c *copier) sift(ctx context.Context, tx pgx.Tx, count, room int, appendRow
 		stored, done, failure := w.send(ctx, tx.Conn().PgConn())
 
 		reached, suspect := to, (*step.Refusal)(nil)
-		if first = ""; failure != nil {
+		if first, doubted = "", 0; failure != nil {
 			if done == len(w.starts) {
 				return nil, c.refusal(failure, from)
 			}
@@ -50,9 +60,16 @@ func (c *copier) sift(ctx context.Context, tx pgx.Tx, count, room int, appendRow
 			if done+1 < len(w.starts) {
 				end = min(end, w.starts[done+1])
 			}
-			suspect = &step.Refusal{Index: reached + c.stoppedAt(failure), Err: c.refusal(failure, reached)}
-			if !step.IsReject(suspect.Err) || suspect.Index < reached || suspect.Index >= end {
-				return nil, suspect.Err
+			reason := c.refusal(failure, reached)
+			switch at := reached + c.stoppedAt(failure); {
+			case !step.IsReject(reason):
+				return nil, reason
+			case end-reached == 1:
+				suspect = &step.Refusal{Index: reached, Err: reason}
+			case reached <= at && at < end:
+				suspect = &step.Refusal{Index: at, Err: reason}
+			default:
+				doubted = end
 			}
 			first = "ROLLBACK TO sift;"
 		}

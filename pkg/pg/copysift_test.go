@@ -34,20 +34,20 @@ func TestSiftingRejectsExactlyTheBadRows(t *testing.T) {
 	for name, c := range map[string]struct {
 		sql      string
 		worse    string // a further bad value
-		searched bool   // the server does not say which row has it
+		searched bool   // no statement fails on it
 	}{
 		"plain": {sql: columns, worse: "\xff"},
 		"partitioned": {sql: columns + ` PARTITION BY HASH (id);
 			CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0); CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1)`, worse: "bad"},
-		"too big": {sql: columns + `; ALTER TABLE t ALTER v SET STORAGE plain`, worse: strings.Repeat("x", 9000), searched: true},
+		"too big": {sql: columns + `; ALTER TABLE t ALTER v SET STORAGE plain`, worse: strings.Repeat("x", 9000)},
 		"foreign key": {
 			sql:   columns + `; CREATE TABLE p (v text PRIMARY KEY); INSERT INTO p VALUES ('ok'), ('bad'); ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES p`,
-			worse: "orphan", searched: true,
+			worse: "orphan",
 		},
 		"dropped": {sql: columns + `; CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 			RETURN CASE WHEN new.v <> 'drop' THEN new END; END $$` + trigger, worse: "drop", searched: true},
 		"misleading": {sql: columns + `; CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			IF new.v <> 'ok' THEN EXECUTE 'SELECT 1 / (random() > 2)::int /*' || new.v || '*/'; END IF; RETURN new; END $$` + trigger, worse: "\nCOPY t, line 1\n", searched: true},
+			IF new.v <> 'ok' THEN EXECUTE 'SELECT 1 / (random() > 2)::int /*' || new.v || '*/'; END IF; RETURN new; END $$` + trigger, worse: "\nCOPY t, line 1\n"},
 	} {
 		for _, oneIn := range []int{12, 400} {
 			t.Run(fmt.Sprint(name, "/", oneIn), func(t *testing.T) {

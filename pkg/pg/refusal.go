@@ -9,14 +9,29 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/windrow-batch/windrow/internal/bytemap"
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
 
-// copyPlace finds the row and column in the context of a COPY error. The server
-// may translate that text, and a few languages change its order, so it is only ever a hint.
-var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, \pL+ (\d+)(?:, \pL+ ([^:\n]+))?`)
+// copyPlace finds the table, row and column in the context of a COPY error. The server
+// may translate that text, and a few languages change its order, so it may be missed.
+var copyPlace = regexp.MustCompile(`(?m)^COPY (.*?), \pL+ (\d+)(?:, \pL+ ([^:\n]+))?`)
+
+// stop is where an error says that a COPY stopped.
+type stop struct {
+	table, column string
+	row           int  // from 0, or -1
+	leading       bool // it starts the context, the only part that cannot have come from the data
+}
+
+func stopOf(err *pgconn.PgError) stop {
+	found := copyPlace.FindStringSubmatch(err.Where)
+	if found == nil {
+		return stop{row: -1}
+	}
+	line, _ := strconv.Atoi(found[2]) // a wrong guess does no harm
+	return stop{found[1], strings.TrimSpace(found[3]), line - 1, strings.HasPrefix(err.Where, found[0])}
+}
 
 // refusal turns the error of a write into a reject if it is about the data. first
 // is the index of the item with which the failed statement began.
@@ -29,29 +44,24 @@ func (t *target) refusal(err error, first int) error {
 	if _, staged := t.env.Engine.Staged(flow.StageTable, t.table); staged && pgErr.TableName != "" {
 		reason.text = strings.ReplaceAll(reason.text, pgErr.TableName, t.table)
 	}
-	place := copyPlace.FindStringSubmatch(pgErr.Where)
-	if place == nil {
+	at := stopOf(pgErr)
+	if at.row < 0 {
 		return step.Reject(reason)
 	}
-	if place[2] != "" {
-		reason.text = fmt.Sprintf("column %q: %s", strings.TrimSpace(place[2]), reason.text)
+	if at.column != "" {
+		reason.text = fmt.Sprintf("column %q: %s", at.column, reason.text)
 	}
-	line, _ := strconv.Atoi(place[1]) // a wrong guess does no harm
-	return step.Suspect(first+line-1, step.Reject(reason))
+	return step.Suspect(first+at.row, step.Reject(reason))
 }
 
-// stoppedAt returns the index in its COPY of the row that err is about, or -1 if that
-// is not sure. Only the start of the context cannot have come from the data.
+// stoppedAt returns the index in its COPY of the row that err is about, or -1 if that is not sure.
 func (t *target) stoppedAt(err error) int {
-	line := 0
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		if rest, ok := strings.CutPrefix(pgErr.Where, "COPY "+t.bareName+", "); ok {
-			_, rest, _ = strings.Cut(rest, " ") // after the word for "line"
-			number, _ := bytemap.Digits(0, rest)
-			line = int(number)
+		if at := stopOf(pgErr); at.leading && at.table == t.bareName {
+			return at.row
 		}
 	}
-	return line - 1
+	return -1
 }
 
 // refusalOf returns err as a reason for a reject, if it is about a row.
@@ -74,8 +84,7 @@ func blamesRow(err *pgconn.PgError) bool {
 	case "42501": // by a row-level policy, rather than for want of a privilege
 		return err.Routine == "ExecWithCheckOptions"
 	case "42601", "54001": // a value, rather than a statement, is malformed or too deep
-		place := copyPlace.FindStringSubmatch(err.Where)
-		return place != nil && place[2] != ""
+		return stopOf(err).column != ""
 	}
 	return strings.HasPrefix(err.Code, "22") || strings.HasPrefix(err.Code, "23") // bad data, a broken constraint
 }
