@@ -1,10 +1,9 @@
 package load
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
-
-	"github.com/windrow-batch/windrow/internal/load"
 )
 
 func TestReplaceSetsOffNoDeleteAction(t *testing.T) {
@@ -42,11 +41,40 @@ func TestOnlyOurOwnRowsAreTakenBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, table)
 			s.load("a.csv", "n,v\n1,a\n2,b\nx,c\n", oneByOne).Exits(exitFailed)
-			s.Exec(c.sql + "; " + load.ReportChanges)
+			s.Exec("SET track_counts = off; " + c.sql) // the server's statistics lag, or may miss it all
 			s.load("a.csv", "n,v\n1,a\n2,b\n3,c\n", oneByOne+" --mode append").Exits(exitRefused).Says("doubled")
 			s.holds("t", c.want)
 		})
 	}
+	t.Run("edited between two attempts", func(t *testing.T) {
+		s := newSite(t, table)
+		s.load("a.csv", "n,v\n1,a\nx,b\n3,c\nx,d\n", oneByOne).Exits(exitFailed)
+		s.Exec(`SET track_counts = off; UPDATE t SET v = 'theirs'`)
+		s.again("a.csv", oneByOne+" --max-rejects 1").Exits(exitFailed)
+		s.load("a.csv", "n,v\n1,a\n", oneByOne+" --mode append").Exits(exitRefused).Says("doubled")
+		s.holds("t", "(1,theirs) (3,c)")
+	})
+	t.Run("behind a view", func(t *testing.T) {
+		s := newSite(t, `CREATE TABLE base (n int, v text); CREATE VIEW t AS TABLE base`)
+		s.load("a.csv", "n,v\n1,a\nx,b\n", oneByOne).Exits(exitFailed)
+		s.Exec(`UPDATE base SET v = 'theirs'`)
+		s.load("a.csv", "n,v\n1,a\n", oneByOne+" --mode append").Exits(exitRefused).Says("doubled")
+		s.holds("t", "(1,theirs)")
+	})
+	t.Run("sifted, locked and frozen", func(t *testing.T) {
+		s := newSite(t, `CREATE TABLE p AS SELECT 'ok' AS v; ALTER TABLE p ADD UNIQUE (v); CREATE TABLE t (n int CHECK (n > 0), v text REFERENCES p (v))`)
+		const flags = "--table t --partitions 1 --chunk-size 500 --max-rejects 3"
+		rows := func(bad map[int]string) string {
+			return "n,v\n" + numbered(1500, func(i int) string { return cmp.Or(bad[i], fmt.Sprint(i, ",ok")) })
+		}
+		s.load("a.csv", rows(map[int]string{200: "-1,ok", 400: "400,orphan", 700: "-1,ok", 1400: "-1,ok"}), flags).Exits(exitFailed)
+		s.holds("(SELECT count(*) FROM t)", "(997)")
+		s.Exec(`SELECT FROM t FOR UPDATE`)
+		s.Exec(`BEGIN; UPDATE t SET n = 1; ROLLBACK`)
+		s.Exec(`VACUUM FREEZE`)
+		s.completes(s.load("a.csv", rows(nil), flags), all(1500))
+		s.holds("(SELECT count(*), count(DISTINCT n) FROM t)", "(1500,1500)")
+	})
 	t.Run("mended twice", func(t *testing.T) {
 		s := newSite(t, table)
 		s.load("a.csv", "n,v\n1,a\nx,b\nx,c\n", oneByOne).Exits(exitFailed)

@@ -33,6 +33,9 @@ type Engine struct {
 	Stamp    string // a short word that no other instance, of any deployment, has
 	Token    string // of the claim under which this code runs
 	Tag      string // the application_name by which a later owner finds this claim's transactions
+	// Witness, if a writer sets it to Records.WitnessOf, is run in every transaction
+	// and subtransaction in which a COPY writes rows.
+	Witness string
 
 	mu      sync.Mutex
 	results map[string]JSON
@@ -60,6 +63,11 @@ type Records interface {
 	KeepNote(ctx context.Context, tx pgx.Tx, key, value string) (committed bool, err error)
 	// StoreNote is SetNote with a commit of its own.
 	StoreNote(ctx context.Context, key, value string) error
+	// WitnessOf returns a statement, with its semicolon, which records that the transaction
+	// or subtransaction in which it runs is one of a step's.
+	WitnessOf(ctx context.Context, step string) (string, error)
+	// Witnessed returns the ids of those that have committed, which are the xmin of their rows.
+	Witnessed(ctx context.Context, step string) ([]uint32, error)
 }
 
 // SetResult holds value until the partition next commits.

@@ -12,7 +12,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/windrow-batch/windrow/internal/flow"
-	"github.com/windrow-batch/windrow/internal/load"
 	"github.com/windrow-batch/windrow/internal/sqlscript"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -57,7 +56,7 @@ func execute(ctx context.Context, tx pgx.Tx, statements []statement) error {
 		}
 	}
 	// Deferred checks belong to the statements, and so run under their settings.
-	_, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE; "+forgetSession+"; "+load.ReportChanges+"; SET LOCAL application_name = "+pgx.Identifier{tag}.Sanitize())
+	_, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE; "+forgetSession+"; SET LOCAL application_name = "+pgx.Identifier{tag}.Sanitize())
 	return flow.FromDB(err)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pgfamily"
 	"github.com/windrow-batch/windrow/internal/pglock"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -112,7 +113,7 @@ func (l *loader) merge(ctx context.Context, env *flow.Env, tx pgx.Tx, t *table) 
 }
 
 // mayDropUpdates is true if a policy or a trigger of the table $1 could pass over an UPDATE.
-const mayDropUpdates = withFamily + `
+const mayDropUpdates = pgfamily.With + `
 	SELECT row_security_active($1::text) OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND tgtype & 17 = 17 AND tgtype & 66 > 0)`
 
 func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged flow.Merged, err error) {

@@ -8,52 +8,67 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pgfamily"
 	"github.com/windrow-batch/windrow/internal/pglock"
 )
 
 func emptyNote(step string) string { return step + "/empty" }
 
-// withFamily names the table $1 and those whose rows a DELETE from it removes too.
-const withFamily = `WITH RECURSIVE family(oid) AS (
-	SELECT $1::text::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)`
-
-// ReportChanges is SQL that has the server count its transaction's changes as soon as
-// that ends, so that a load which follows does not take them for later ones.
-const ReportChanges = `DO $$ BEGIN IF to_regproc('pg_stat_force_next_flush') IS NOT NULL THEN PERFORM pg_stat_force_next_flush(); END IF; END $$`
-
-// history shows what a count of rows cannot: that some have been changed or exchanged.
-type history struct {
-	Table   string   `json:"table"`
-	Files   []uint32 `json:"files"`   // which TRUNCATE replaces
-	Changes int64    `json:"changes"` // rows updated or deleted, by the server's statistics
+// origin is a table as it was when a load found it empty.
+type origin struct {
+	Table string   `json:"table"`
+	Files []uint32 `json:"files"` // a rewrite or a restore replaces them, and may give all rows one xmin
 }
 
-func historyOf(ctx context.Context, db querier, table string) (history, error) {
-	h := history{Table: table}
-	err := db.QueryRow(ctx, withFamily+`
-		SELECT array_agg(relfilenode), sum(pg_stat_get_tuples_updated(oid) + pg_stat_get_tuples_deleted(oid))::bigint
-		FROM family JOIN pg_class USING (oid)`, table).Scan(&h.Files, &h.Changes)
-	return h, flow.FromDB(err)
-}
-
-// follows reports whether nothing but inserts has been seen since start. A crash resets the statistics.
-func (h history) follows(start history) bool {
-	return h.Changes <= start.Changes && !slices.ContainsFunc(start.Files, func(file uint32) bool { return !slices.Contains(h.Files, file) })
+func filesOf(ctx context.Context, db querier, table string) ([]uint32, error) {
+	return query(ctx, db, pgx.RowTo[uint32], pgfamily.With+` SELECT relfilenode FROM family JOIN pg_class USING (oid)`, table)
 }
 
 func noteEmpty(ctx context.Context, env *flow.Env, tx pgx.Tx, step, table string) error {
-	start, err := historyOf(ctx, tx, table)
+	files, err := filesOf(ctx, tx, table)
 	if err != nil {
 		return err
 	}
-	return env.Engine.SetNote(ctx, tx, emptyNote(step), asJSON(start))
+	return env.Engine.SetNote(ctx, tx, emptyNote(step), asJSON(origin{table, files}))
+}
+
+// witness has a partition record which transactions write its rows, if they may have to be taken back.
+func witness(ctx context.Context, engine *flow.Engine, step string) error {
+	empty, err := engine.Note(ctx, emptyNote(step))
+	if empty != "" {
+		engine.Witness, err = engine.WitnessOf(ctx, step)
+	}
+	return err
+}
+
+// untouched reports whether every row of the table is as the step wrote it. A row that
+// someone else has added or changed has the id of another transaction as its xmin.
+func untouched(ctx context.Context, env *flow.Env, tx pgx.Tx, step string, start origin) (bool, error) {
+	files, err := filesOf(ctx, tx, start.Table)
+	if err != nil || slices.ContainsFunc(start.Files, func(file uint32) bool { return !slices.Contains(files, file) }) {
+		return false, err
+	}
+	// The rows of a view or a foreign table have no xmin of this server.
+	if local, err := value[bool](ctx, tx, pgfamily.With+` SELECT bool_and(relkind IN ('r', 'p')) FROM family JOIN pg_class USING (oid)`, start.Table); !local {
+		return false, err
+	}
+	ours, err := env.Engine.Witnessed(ctx, step)
+	if err != nil {
+		return false, err
+	}
+	slices.Sort(ours)
+	writers, err := query(ctx, tx, pgx.RowTo[uint32], `SELECT DISTINCT xmin FROM `+start.Table)
+	return err == nil && !slices.ContainsFunc(writers, func(id uint32) bool {
+		_, found := slices.BinarySearch(ours, id)
+		return !found
+	}), err
 }
 
 // Undo takes back what the load of the given name appended, if its table was empty
 // at the start and holds only those rows. It suits flow.Job.Undo.
 func Undo(name string) func(context.Context, *flow.Env, pgx.Tx) (bool, error) {
 	return func(ctx context.Context, env *flow.Env, tx pgx.Tx) (bool, error) {
-		start, err := noted[history](ctx, env.Engine, emptyNote(name))
+		start, err := noted[origin](ctx, env.Engine, emptyNote(name))
 		table := start.Table
 		if table == "" {
 			return false, err
@@ -62,13 +77,13 @@ func Undo(name string) func(context.Context, *flow.Env, pgx.Tx) (bool, error) {
 			return err == nil, err
 		}
 		// The rows must go without a trace in other tables.
-		referrers, err := query(ctx, tx, pgx.RowTo[string], withFamily+`
+		referrers, err := query(ctx, tx, pgx.RowTo[string], pgfamily.With+`
 			SELECT DISTINCT conrelid::regclass::text FROM pg_constraint WHERE confrelid IN (TABLE family) AND conrelid NOT IN (TABLE family)`, table)
 		if err != nil {
 			return false, err
 		}
 		if may, err := value[bool](ctx, tx, `
-			SELECT has_table_privilege($1::text, 'DELETE') AND true = ALL(SELECT has_table_privilege(t, 'SELECT') FROM unnest($2::text[]) t)`, table, referrers); !may {
+			SELECT has_table_privilege($1::text, 'DELETE') AND true = ALL(SELECT has_table_privilege(t, 'SELECT') FROM unnest($1 || $2::text[]) t)`, table, referrers); !may {
 			return false, err
 		}
 		if err := pglock.Take(ctx, env, tx, table, pglock.Writers); err != nil {
@@ -87,10 +102,7 @@ func Undo(name string) func(context.Context, *flow.Env, pgx.Tx) (bool, error) {
 		if err != nil || rows != counts.Written {
 			return false, err
 		}
-		if now, err := historyOf(ctx, tx, table); err != nil || !now.follows(start) {
-			return false, err
-		}
-		if _, err := tx.Exec(ctx, ReportChanges); err != nil {
+		if ours, err := untouched(ctx, env, tx, name, start); !ours {
 			return false, err
 		}
 		tag, err := tx.Exec(ctx, `DELETE FROM `+table)

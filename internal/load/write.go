@@ -26,6 +26,9 @@ func (w *writer) Open(ctx context.Context, env *step.Env, _ step.None) error {
 		return err
 	}
 	w.stage = t.stage
+	if err := witness(ctx, env.Engine, w.name); err != nil {
+		return err
+	}
 	p := &w.preparer
 	*p = preparer{converter: newConverter(&w.Spec), env: env, table: t, shapes: map[string]*shape{}}
 	p.shortcuts.byLayout = map[string]*shortcut{}

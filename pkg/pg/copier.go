@@ -80,8 +80,9 @@ func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendRows appe
 		return 0, err
 	}
 	if w.endCopy(); c.deferrable {
-		w.sql = append(w.sql, checkDeferred...)
+		w.sql = append(append(w.sql, checkDeferred...), ';')
 	}
+	w.sql = append(w.sql, c.env.Engine.Witness...)
 	stored, done, err := w.send(ctx, tx.Conn().PgConn())
 	if err != nil {
 		return 0, c.refusal(err, w.starts[min(done, len(w.starts)-1)])

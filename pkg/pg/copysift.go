@@ -23,7 +23,7 @@ func (c *copier) sift(ctx context.Context, tx pgx.Tx, count, room int, appendRow
 	}
 	defer c.borrowBuffer()()
 	const pieces = 6 // a failure costs as much as a few COPYs
-	w, first, after := &c.row.wire, "SAVEPOINT sift;", "RELEASE sift; SAVEPOINT sift;"
+	w, first, after := &c.row.wire, "SAVEPOINT sift;", c.env.Engine.Witness+"RELEASE sift; SAVEPOINT sift;"
 	var accused *step.Refusal
 	doubted := 0 // a row before this index is bad, but not known
 	for from := 0; from < count && len(refused) <= room; {

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pgfamily"
 	"github.com/windrow-batch/windrow/internal/pglock"
 )
 
@@ -16,9 +17,6 @@ type refill struct {
 	table, staging string
 	copied         bool // staging has its definition from the table
 }
-
-// withFamily names the table $1 and those whose rows a DELETE from it removes too.
-const withFamily = `WITH RECURSIVE family(oid) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)`
 
 // refillAll gives each table the rows of its staging table. Writers have been shut out.
 func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) error {
@@ -56,15 +54,11 @@ func refillAll(ctx context.Context, env *flow.Env, tx pgx.Tx, refills []refill) 
 // isWatched reports whether anything could notice that the table is empty for a moment, or keep a row from
 // going or coming: a foreign key to it, a trigger, a rule, a policy, or the server behind a foreign table.
 func (r refill) isWatched(ctx context.Context, tx pgx.Tx) (bool, error) {
-	table, err := lookUp(ctx, tx, r.table)
-	if err != nil {
-		return false, err
-	}
-	watched, err := collect[bool](ctx, tx, withFamily+`
+	watched, err := collect[bool](ctx, tx, pgfamily.With+`
 		SELECT true FROM family JOIN pg_class c USING (oid)
 		WHERE relkind NOT IN ('r', 'p') OR relhasrules OR relrowsecurity
 			OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
-		UNION ALL SELECT true FROM pg_constraint WHERE confrelid IN (TABLE family)`, table.oid)
+		UNION ALL SELECT true FROM pg_constraint WHERE confrelid IN (TABLE family)`, r.table)
 	return len(watched) > 0, err
 }
 
@@ -126,11 +120,7 @@ func (r refill) insertion(ctx context.Context, tx pgx.Tx) (string, error) {
 // clearIfSelfActing deletes the old rows beforehand if a foreign key within the table has
 // an ON DELETE action. That runs as the statement ends, and would strike the new rows.
 func (r refill) clearIfSelfActing(ctx context.Context, tx pgx.Tx) error {
-	table, err := lookUp(ctx, tx, r.table)
-	if err != nil {
-		return err
-	}
-	acting, err := collect[bool](ctx, tx, withFamily+` SELECT true FROM pg_constraint WHERE confrelid IN (TABLE family) AND confdeltype <> 'a'`, table.oid)
+	acting, err := collect[bool](ctx, tx, pgfamily.With+` SELECT true FROM pg_constraint WHERE confrelid IN (TABLE family) AND confdeltype <> 'a'`, r.table)
 	if err == nil && len(acting) > 0 {
 		_, err = tx.Exec(ctx, "SET CONSTRAINTS ALL DEFERRED; DELETE FROM "+r.table)
 	}

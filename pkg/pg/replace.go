@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/windrow-batch/windrow/internal/flow"
+	"github.com/windrow-batch/windrow/internal/pgfamily"
 	"github.com/windrow-batch/windrow/pkg/job"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -124,9 +125,9 @@ func (d destination) existing(ctx context.Context, db querier) (*relation, error
 	var comment string
 	var cascading []string
 	err = db.QueryRow(ctx, `
-		SELECT coalesce(obj_description($1, 'pg_class'), ''), ARRAY(
-			`+withFamily+` SELECT format('%I on %s', conname, conrelid::regclass) FROM pg_constraint
-			WHERE confrelid IN (TABLE family) AND conrelid NOT IN (TABLE family) AND confdeltype <> 'a' ORDER BY oid)`, old.oid).Scan(&comment, &cascading)
+		SELECT coalesce(obj_description($1::text::regclass, 'pg_class'), ''), ARRAY(
+			`+pgfamily.With+` SELECT format('%I on %s', conname, conrelid::regclass) FROM pg_constraint
+			WHERE confrelid IN (TABLE family) AND conrelid NOT IN (TABLE family) AND confdeltype <> 'a' ORDER BY oid)`, old.name).Scan(&comment, &cascading)
 	switch {
 	case err != nil:
 		return nil, flow.FromDB(err)

@@ -18,6 +18,7 @@ func (r *Registry) Prune(ctx context.Context, age time.Duration) (executions int
 		whole AS (DELETE FROM wr.instance WHERE id IN (SELECT id FROM old WHERE NOT remembered)),
 		steps AS (DELETE FROM wr.step WHERE instance_id IN (SELECT id FROM old WHERE remembered)),
 		notes AS (DELETE FROM wr.note WHERE instance_id IN (SELECT id FROM old WHERE remembered)),
+		witnesses AS (DELETE FROM wr.witness WHERE step_id IN (SELECT s.id FROM wr.step s JOIN old ON old.id = instance_id)),
 		samples AS (DELETE FROM wr.sample WHERE execution_id IN (SELECT last FROM old WHERE remembered)),
 		earlier AS (DELETE FROM wr.execution e USING old WHERE remembered AND e.instance_id = old.id AND e.id < last),
 		hidden AS (UPDATE wr.execution SET pruned = true WHERE id IN (SELECT last FROM old WHERE remembered))

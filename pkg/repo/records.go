@@ -95,6 +95,19 @@ func (r Records) StoreNote(ctx context.Context, key, value string) error {
 	return flow.FromDB(err)
 }
 
+// WitnessOf returns a statement that records the transaction or subtransaction in which it runs as one of a step's.
+func (r Records) WitnessOf(ctx context.Context, step string) (string, error) {
+	var id int64
+	err := r.store.pool.QueryRow(ctx, r.store.sql(`SELECT id FROM wr.step WHERE instance_id = $1 AND name = $2`), r.instance, step).Scan(&id)
+	return fmt.Sprintf("%s VALUES (%d);", r.store.sql(`INSERT INTO wr.witness`), id), flow.FromDB(err)
+}
+
+// Witnessed returns the ids of the transactions and subtransactions of a step that were recorded, and committed.
+func (r Records) Witnessed(ctx context.Context, step string) ([]uint32, error) {
+	return query(ctx, r.store, r.store.pool, pgx.RowTo[uint32], `
+		SELECT w.xmin FROM wr.witness w JOIN wr.step s ON s.id = step_id WHERE instance_id = $1 AND name = $2`, r.instance, step)
+}
+
 // Stages returns the staging areas that the instance is writing to.
 func (r Records) Stages(ctx context.Context) ([]flow.Stage, error) {
 	stages, err := query(ctx, r.store, r.store.pool, pgx.RowTo[[]flow.Stage], `SELECT stages FROM wr.staging WHERE instance_id = $1 AND NOT spent`, r.instance)

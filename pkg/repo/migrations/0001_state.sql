@@ -137,6 +137,13 @@ CREATE TABLE wr.note (
     CONSTRAINT windrow_note_pkey PRIMARY KEY (instance_id, key)
 );
 
+-- A row from each transaction and subtransaction that wrote rows which may have to be taken
+-- back, and which have the same xmin. There can be one for every reject, so it has no keys to check.
+CREATE TABLE wr.witness (
+    step_id bigint NOT NULL
+);
+ALTER TABLE wr.witness REPLICA IDENTITY FULL; -- or a publication of all tables would forbid pruning it
+
 -- The staging tables and private folders of one staged flow, until they are removed.
 CREATE TABLE wr.staging (
     instance_id bigint NOT NULL CONSTRAINT windrow_staging_instance REFERENCES wr.instance ON DELETE CASCADE,

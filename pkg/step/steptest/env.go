@@ -106,6 +106,10 @@ func (r *records) StoreNote(_ context.Context, key, value string) error {
 	return nil
 }
 
+// No step is witnessed, as nothing is ever taken back.
+func (*records) WitnessOf(context.Context, string) (string, error)   { return "", nil }
+func (*records) Witnessed(context.Context, string) ([]uint32, error) { return nil, nil }
+
 func (r *records) addResults(results map[string]flow.JSON) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
