@@ -99,6 +99,36 @@ func TestUpsertOfOneKeyColumnFindsRepeats(t *testing.T) {
 	s.holds("t", "(1,b) (2,a) (3,c)")
 }
 
+// A table with nothing but a unique key is merged in a quicker way than the others, to the same effect.
+func TestUpsertWhateverTheTableHas(t *testing.T) {
+	const key = `ALTER TABLE t ADD PRIMARY KEY (id);`
+	for name, sql := range map[string]string{
+		"no index":        ``,
+		"a key":           key,
+		"a deferred key":  `ALTER TABLE t ADD UNIQUE (id) INITIALLY DEFERRED`,
+		"a key to itself": key + `ALTER TABLE t ADD FOREIGN KEY (boss) REFERENCES t`,
+		"a partial key":   `CREATE UNIQUE INDEX ON t (id) WHERE v = 'old'; INSERT INTO t (id, v) VALUES (2, 'other')`,
+		"a wider key":     `ALTER TABLE t ADD UNIQUE (id, boss); INSERT INTO t (id, v) VALUES (2, 'other')`,
+		"a second key":    key + `CREATE UNIQUE INDEX ON t (lower(v))`,
+		"an heir":         key + `CREATE TABLE heir () INHERITS (t); INSERT INTO heir (id, v) VALUES (2, 'other')`,
+		"no statistics":   key + `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET track_counts = off', current_database()); END $$`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, `CREATE TABLE t (id int, v text DEFAULT 'none', boss int, size int GENERATED ALWAYS AS (length(v)) STORED);
+				INSERT INTO t VALUES (1, 'same'), (2, 'old'), (3, 'kept');`+sql)
+			const flags = "--table t --mode upsert --key id"
+			s.completes(s.load("a.jsonl", `{"id":4,"v":"old"}
+{"id":1,"v":"same"}
+{"id":2,"v":"first"}
+{"id":3,"boss":5}
+{"id":2,"v":"twin"}
+{"id":5}`, flags), counts{Read: 6, Written: 6, New: 2, Changed: 2, Unchanged: 1})
+			s.completes(s.load("keys.csv", "id\n1\n", flags), counts{Read: 1, Written: 1, Unchanged: 1})
+			s.holds("(SELECT DISTINCT * FROM t)", "(1,same,,4) (2,twin,,4) (3,kept,5,4) (4,old,,3) (5,none,,4)")
+		})
+	}
+}
+
 func TestReplacingOurOwnTableWaitsForReaders(t *testing.T) {
 	s := newSite(t, ``)
 	s.completes(s.load("a.csv", "id\n1\n", "--table t"), all(1))

@@ -1,18 +1,15 @@
 package load
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/windrow-batch/windrow/internal/flow"
-	"github.com/windrow-batch/windrow/internal/pgfamily"
 	"github.com/windrow-batch/windrow/internal/pglock"
 	"github.com/windrow-batch/windrow/pkg/step"
 )
@@ -112,72 +109,3 @@ func (l *loader) merge(ctx context.Context, env *flow.Env, tx pgx.Tx, t *table) 
 	return env.Engine.SetNote(ctx, tx, flow.MergedNote(l.name), asJSON(merged))
 }
 
-// mayDropUpdates is true if a policy or a trigger of the table $1 could pass over an UPDATE.
-const mayDropUpdates = pgfamily.With + `
-	SELECT row_security_active($1::text) OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND tgtype & 17 = 17 AND tgtype & 66 > 0)`
-
-func mergeRows(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merged flow.Merged, err error) {
-	staging := t.stage.location
-	if _, err := tx.Exec(ctx, fmt.Sprintf("SET LOCAL default_statistics_target = 10; ANALYZE %s (%s)", staging, each(keys, "%s", ", "))); err != nil {
-		return merged, err
-	}
-	var some, all string // which columns any record has, and which every one
-	err = tx.QueryRow(ctx, fmt.Sprintf(`SELECT bit_or(has::varbit)::text, bit_and(has::varbit)::text FROM (SELECT DISTINCT %s FROM %s) AS masks(has)`,
-		hasColumn, staging)).Scan(&some, &all)
-	if err != nil {
-		return merged, err
-	}
-	sameKey := each(keys, "t.%[1]s = s.%[1]s", " AND ")
-	var inserted, insertValues, updated, updateValues []string
-	for i, c := range t.columns {
-		if some[i] == '0' {
-			continue
-		}
-		or := func(otherwise string) string {
-			if all[i] == '1' {
-				return "s." + quote(c.Name)
-			}
-			return fmt.Sprintf("CASE WHEN %s THEN s.%s ELSE (%s)::%s END", has(i), quote(c.Name), otherwise, c.Type)
-		}
-		inserted, insertValues = append(inserted, c.Name), append(insertValues, or(cmp.Or(c.Default, "NULL")))
-		switch kept := "t." + quote(c.Name); {
-		case slices.Contains(keys, c.Name):
-		case c.Always:
-			differs, err := value[bool](ctx, tx, fmt.Sprintf(`SELECT EXISTS (SELECT FROM %s t JOIN %s s ON %s WHERE %s <> %s)`, t.name, staging, sameKey, kept, or(kept)))
-			if differs {
-				err = step.Hint(fmt.Errorf("table %s is unchanged, because the input would change %q, which is generated always", t.name, c.Name), "leave it out with --ignore")
-			}
-			if err != nil {
-				return merged, err
-			}
-		default:
-			updated, updateValues = append(updated, c.Name), append(updateValues, or(kept))
-		}
-	}
-	update, due := "SELECT 0 WHERE false", "TABLE done"
-	if len(updated) > 0 {
-		// Stored forms are compared, since not every type has an equality.
-		values := strings.Join(updateValues, ", ")
-		differs := fmt.Sprintf(`%s AND NOT record_image_eq(ROW(%s), ROW(%s))`, sameKey, each(updated, "t.%s", ", "), values)
-		update = fmt.Sprintf(`UPDATE %s t SET (%s) = ROW(%s) FROM %s s WHERE %s RETURNING s.%s`,
-			t.name, each(updated, "%s", ", "), values, staging, differs, atColumn)
-		if guarded, err := value[bool](ctx, tx, mayDropUpdates, t.name); err != nil {
-			return merged, err
-		} else if guarded {
-			due = fmt.Sprintf(`SELECT count(DISTINCT s.%s) FROM %s t, %s s WHERE %s`, atColumn, t.name, staging, differs)
-		}
-	}
-	// One statement, so that a row may refer to a new one.
-	var owed int64
-	unknown := fmt.Sprintf(`SELECT * FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)`, staging, t.name, sameKey)
-	err = tx.QueryRow(ctx, fmt.Sprintf(`
-		WITH changed(at) AS (%s), fresh AS MATERIALIZED (%[5]s),
-		added AS (INSERT INTO %[2]s (%[3]s) OVERRIDING SYSTEM VALUE SELECT %[4]s FROM fresh s ORDER BY s.%[6]s RETURNING 1),
-		done(changes) AS (SELECT count(DISTINCT at) FROM changed)
-		SELECT (TABLE done), (SELECT count(*) FROM added), (SELECT count(*) FROM fresh) + (%[7]s)`,
-		update, t.name, each(inserted, "%s", ", "), strings.Join(insertValues, ", "), unknown, atColumn, due)).Scan(&merged.Changed, &merged.New, &owed)
-	if err != nil {
-		return merged, err
-	}
-	return merged, settle(ctx, tx, t, owed-merged.New-merged.Changed)
-}
