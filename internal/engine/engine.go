@@ -86,32 +86,43 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 // Connect is Open, and joins NATS. With no URL it starts a server, and a worker, in this process.
 func Connect(ctx context.Context, config Config) (*Engine, error) {
-	var server *embedded.NATS
-	var starting errgroup.Group
 	if config.NATSURL == "" {
-		// A run in one process needs a second connection, which the pool then opens alongside
-		// the first. In a cluster, a spare one for each worker would crowd the server.
-		config.Database = config.Database.Copy()
-		config.Database.MinConns = max(config.Database.MinConns, 1)
-		starting.Go(func() (err error) {
-			server, err = embedded.StartNATS()
-			return err
-		})
+		return connectEmbedded(ctx, config)
 	}
 	e, err := Open(ctx, config)
-	err = cmp.Or(err, starting.Wait())
-	if e == nil {
-		e = &Engine{} // only to close the server
+	if err != nil {
+		return nil, err
 	}
-	if server != nil {
-		e.closers = append(e.closers, func() {
-			if err := server.Close(); err != nil {
-				config.Log.WarnContext(ctx, "cannot remove the embedded NATS server's store", "error", err)
-			}
-		})
+	if e.bus, err = messaging.Connect(ctx, config.NATSURL, e.Store.Deployment(), e.Log); err != nil {
+		e.Close()
+		return nil, err
 	}
-	if err == nil {
-		err = e.join(ctx, server)
+	e.Dispatcher, e.closers = e.bus, append(e.closers, e.bus.Close)
+	return e, nil
+}
+
+func connectEmbedded(ctx context.Context, config Config) (*Engine, error) {
+	var bus *messaging.Bus
+	var stop func()
+	var starting errgroup.Group
+	starting.Go(func() (err error) {
+		bus, stop, err = startBus(ctx, config.Log)
+		return err
+	})
+	// A run in one process needs a second connection, which the pool then opens alongside
+	// the first. In a cluster, a spare one for each worker would crowd the server.
+	config.Database = config.Database.Copy()
+	config.Database.MinConns = max(config.Database.MinConns, 1)
+	e, err := Open(ctx, config)
+	if err != nil {
+		if starting.Wait() == nil {
+			stop()
+		}
+		return nil, err
+	}
+	if err = starting.Wait(); err == nil {
+		e.bus, e.Dispatcher, e.Crew, e.closers = bus, bus, repo.NewName(), append(e.closers, stop)
+		err = e.employWorker(ctx)
 	}
 	if err != nil {
 		e.Close()
@@ -120,19 +131,26 @@ func Connect(ctx context.Context, config Config) (*Engine, error) {
 	return e, nil
 }
 
-// join connects to this process's own server and gives it a worker or, with none, to the configured one.
-func (e *Engine) join(ctx context.Context, own *embedded.NATS) (err error) {
-	address, connect := e.config.NATSURL, messaging.Connect
-	if own != nil {
-		address, connect, e.Crew = own.URL, messaging.ConnectEmbedded, repo.NewName()
+// startBus starts a NATS server in this process, and joins it.
+func startBus(ctx context.Context, log *slog.Logger) (bus *messaging.Bus, stop func(), err error) {
+	server, err := embedded.StartNATS()
+	if err != nil {
+		return nil, nil, err
 	}
-	if e.bus, err = connect(ctx, address, e.Store.Deployment(), e.Log); err != nil {
-		return err
+	stopServer := func() {
+		if err := server.Close(); err != nil {
+			log.WarnContext(ctx, "cannot remove the embedded NATS server's store", "error", err)
+		}
 	}
-	e.Dispatcher, e.closers = e.bus, append(e.closers, e.bus.Close)
-	if own == nil {
-		return nil
+	if bus, err = messaging.ConnectEmbedded(ctx, server.URL, log); err != nil {
+		stopServer()
+		return nil, nil, err
 	}
+	return bus, func() { bus.Close(); stopServer() }, nil
+}
+
+// employWorker starts a worker that lasts until Close.
+func (e *Engine) employWorker(ctx context.Context) error {
 	ctx, dismiss := context.WithCancel(context.WithoutCancel(ctx))
 	_, wait, err := e.StartWorker(ctx)
 	if err != nil {

@@ -55,9 +55,10 @@ func Connect(ctx context.Context, address, deployment string, log *slog.Logger) 
 }
 
 // ConnectEmbedded is Connect for a server of our own, for which those variables are not meant.
-// It ends with this process, so its queue is kept in memory.
-func ConnectEmbedded(ctx context.Context, address, deployment string, log *slog.Logger) (*Bus, error) {
-	return connect(ctx, address, deployment, log, jetstream.MemoryStorage, nil)
+// It ends with this process, so its queue is kept in memory. No other deployment shares it, so
+// it can be joined before the database has told us our id.
+func ConnectEmbedded(ctx context.Context, address string, log *slog.Logger) (*Bus, error) {
+	return connect(ctx, address, "embedded", log, jetstream.MemoryStorage, nil)
 }
 
 func connect(ctx context.Context, address, deployment string, log *slog.Logger, storage jetstream.StorageType, options []nats.Option) (*Bus, error) {
