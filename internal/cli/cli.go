@@ -93,6 +93,7 @@ func Worker(jobs ...*flow.Job) int {
 }
 
 func execute(jobs []*flow.Job, build func(*app) *cobra.Command) int {
+	delayFirstCollection()
 	a := &app{stdout: os.Stdout, stderr: &console{out: os.Stderr}}
 	a.log = slog.New(&plainHandler{out: a.stderr, level: &a.level})
 	var err error
