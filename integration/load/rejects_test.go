@@ -161,6 +161,9 @@ func TestDryRun(t *testing.T) {
 	if want := []problem{{"", 1}, {"day", 1}, {"n", 2}, {"n", 2}}; !slices.Equal(got.Problems, want) {
 		t.Errorf("problems %v, want %v", got.Problems, want)
 	}
+	if list := s.Manager("list").Exits(0).Stdout(); !strings.Contains(list, "COMPLETED (6 rejected)") || !strings.Contains(list, "(dry run)") {
+		t.Errorf("the list hides what the dry run found:\n%s", list)
+	}
 	got = rig.Decode[dry](s.again("a.csv", "--table other.made --dry-run --max-rejects 4").Exits(0))
 	if columns := fmt.Sprint(got.Columns); columns != "[{n bigint} {day date}]" {
 		t.Error(columns)

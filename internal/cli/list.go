@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -33,21 +35,52 @@ func (a *app) listVerb() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		runs, err := e.Store.Executions(cmd.Context(), filter)
+		runs, err := listRuns(cmd.Context(), e.Store, filter)
 		if err != nil {
 			return err
 		}
 		if a.json || len(runs) == 0 {
-			return say(a, map[string][]*repo.Execution{"executions": runs}, "no runs")
+			return say(a, map[string][]listed{"executions": runs}, "no runs")
 		}
 		rows := [][]string{{"ID", "JOB", "STATUS", "STARTED", "TIME", "PARAMETERS"}}
 		for _, run := range runs {
 			rows = append(rows, []string{
-				fmt.Sprint(run.ID), run.Job, statusWord(run), run.StartedAt.Local().Format(time.DateTime),
-				span(run.Seconds), cell(a.paramWords(run), 100),
+				fmt.Sprint(run.ID), run.Job, run.status(), run.StartedAt.Local().Format(time.DateTime),
+				span(run.Seconds), cell(a.paramWords(run.Execution), 100),
 			})
 		}
 		return printTable(a.stdout, "rlllr", rows)
 	}
 	return cmd
+}
+
+// listed is a run in a list.
+type listed struct {
+	*repo.Execution
+	Rejected int64 `json:"rejected"`
+}
+
+func listRuns(ctx context.Context, store *repo.Store, filter repo.Filter) ([]listed, error) {
+	executions, err := store.Executions(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]int64, len(executions))
+	for i, e := range executions {
+		ids[i] = e.ID
+	}
+	rejected, err := store.Rejected(ctx, ids)
+	runs := make([]listed, len(rejected))
+	for i := range runs {
+		runs[i] = listed{executions[i], rejected[i]}
+	}
+	return runs, err
+}
+
+// status tells a run that has only come to its end, as a dry run always does, from one that found no fault.
+func (l listed) status() string {
+	if l.Status == repo.Completed && l.Rejected > 0 {
+		return fmt.Sprintf("%s (%s rejected)", l.Status, humanize.Comma(l.Rejected))
+	}
+	return statusWord(l.Execution)
 }

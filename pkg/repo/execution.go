@@ -127,6 +127,18 @@ func (s *Store) Executions(ctx context.Context, f Filter) ([]*Execution, error) 
 		ORDER BY e.id DESC LIMIT nullif($4::bigint, 0)`, f.Job, string(f.Status), f.Before, f.Limit)
 }
 
+// Rejected returns how many records each of some executions had set aside when its steps ended.
+// As in a Report, that includes the earlier executions of its instance.
+func (s *Store) Rejected(ctx context.Context, executions []int64) ([]int64, error) {
+	return query(ctx, s, s.pool, pgx.RowTo[int64], `
+		SELECT (SELECT coalesce(sum((totals->>'rejected')::bigint), 0)::bigint FROM (
+			SELECT DISTINCT ON (se.name) totals FROM wr.execution e
+			JOIN wr.execution earlier ON earlier.instance_id = e.instance_id AND earlier.id <= e.id
+			JOIN wr.step_execution se ON se.execution_id = earlier.id
+			WHERE e.id = wanted.id ORDER BY se.name, earlier.id DESC) steps)
+		FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted(id, n) ORDER BY n`, executions)
+}
+
 // Unmanaged lists the live executions of the given queues that have no manager, oldest first.
 func (s *Store) Unmanaged(ctx context.Context, queues []string) ([]*Execution, error) {
 	return s.executions(ctx, s.pool, `
