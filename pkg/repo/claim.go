@@ -56,7 +56,7 @@ func (s *Store) Claim(ctx context.Context, execution, partition int64, worker, f
 					AND s.execution_id = $1 AND e.id = $1 AND e.status = 'STARTED'
 				RETURNING s.instance_id, s.id, s.name, coalesce(e.token, ''), p.number, p.attempts, p.arg,
 					coalesce(p.checkpoint, '{}'), p.results, p.sequence, p.read, p.written, p.filtered, p.rejected),
-			leased AS (INSERT INTO wr.lease SELECT $3, $1, $2, clock_timestamp() + $5 FROM claimed)
+			leased AS (INSERT INTO wr.lease SELECT $3::text, $1, $2, clock_timestamp() + $5 FROM claimed)
 			SELECT * FROM claimed`, execution, partition, token, worker, LeaseTime),
 			&claimed, &c.Instance, &c.StepID, &c.Step, &c.Manager, &c.Number, &c.Attempt, (*[]byte)(&c.Arg),
 			&c.Checkpoint, &c.results, &c.sequence, &c.Counts.Read, &c.Counts.Written, &c.Counts.Filtered, &c.Counts.Rejected)

@@ -73,7 +73,7 @@ func (o *Owner) StorePlan(ctx context.Context, name string, staged bool, parts [
 	err = o.Fenced(ctx, func(tx Tx) error {
 		return tx.QueryRow(ctx, o.store.sql(`
 			WITH step AS (
-				INSERT INTO wr.step (instance_id, name, execution_id, staged) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id),
+				INSERT INTO wr.step (instance_id, name, execution_id, staged) VALUES ($1, $2::text, $3, $4) ON CONFLICT DO NOTHING RETURNING id),
 			parts AS (
 				INSERT INTO wr.partition (step_id, number, arg, size)
 				SELECT step.id, n - 1, nullif(arg, '')::json, size FROM step, unnest($5::text[], $6::bigint[]) WITH ORDINALITY AS part(arg, size, n))

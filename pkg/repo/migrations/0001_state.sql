@@ -1,7 +1,10 @@
+-- Each index is a file to create and sync, and so is the TOAST table that any text column
+-- brings. Tables that hold only short words therefore give them a bound.
+
 -- One row: the id that keeps this deployment's subjects, staging tables and
 -- connections apart from those of any other.
 CREATE TABLE wr.deployment (
-    id text CONSTRAINT windrow_deployment_pkey PRIMARY KEY
+    id varchar(8) NOT NULL
 );
 INSERT INTO wr.deployment VALUES (left(gen_random_uuid()::text, 8));
 
@@ -49,7 +52,7 @@ CREATE UNIQUE INDEX windrow_execution_live ON wr.execution (instance_id) WHERE e
 CREATE TABLE wr.step (
     id           bigint GENERATED ALWAYS AS IDENTITY CONSTRAINT windrow_step_pkey PRIMARY KEY,
     instance_id  bigint NOT NULL CONSTRAINT windrow_step_instance REFERENCES wr.instance ON DELETE CASCADE,
-    name         text NOT NULL,
+    name         varchar(255) NOT NULL,
     execution_id bigint NOT NULL,           -- the last to take it up
     staged       boolean NOT NULL,          -- what it writes is staged, or has been taken back
     halted       boolean NOT NULL DEFAULT false, -- a partition failed in that execution
@@ -123,7 +126,7 @@ CREATE INDEX windrow_reject_by_step ON wr.reject (step_id);
 -- How far a step had come at some moments of an execution. There are none while it makes no progress.
 CREATE TABLE wr.sample (
     execution_id bigint NOT NULL CONSTRAINT windrow_sample_execution REFERENCES wr.execution ON DELETE CASCADE,
-    step         text NOT NULL,
+    step         varchar(255) NOT NULL,
     at           timestamptz NOT NULL DEFAULT clock_timestamp(),
     read         bigint NOT NULL,
     CONSTRAINT windrow_sample_pkey PRIMARY KEY (execution_id, at, step)
@@ -155,7 +158,7 @@ CREATE TABLE wr.staging (
 
 -- Leases have rows of their own, so that a heartbeat never waits for a chunk.
 CREATE TABLE wr.lease (
-    token        text CONSTRAINT windrow_lease_pkey PRIMARY KEY,
+    token        varchar(64) CONSTRAINT windrow_lease_pkey PRIMARY KEY,
     execution_id bigint NOT NULL,
     partition_id bigint,                    -- NULL for a manager's
     expires_at   timestamptz NOT NULL
