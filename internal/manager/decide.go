@@ -148,9 +148,12 @@ func (l *launching) begin(ctx context.Context, r *repo.Registry, instance int64)
 			return err
 		}
 	}
-	if l.launch.ID, err = r.NewExecution(ctx, instance, l.Job, l.binding, l.Settings); err != nil || l.Detach {
+	if l.launch.ID, err = r.NewExecution(ctx, instance, l.Job, l.binding, l.Settings); err != nil {
 		return err
 	}
-	l.launch.token, err = r.Adopt(ctx, l.launch.ID, false)
+	if l.Detach {
+		return r.CallManagers(ctx)
+	}
+	l.launch.token, err = r.Take(ctx, l.launch.ID)
 	return err
 }

@@ -25,6 +25,7 @@ func (m *Manager) Serve(ctx context.Context) error {
 	m.Log.InfoContext(ctx, "manager ready", "jobs", jobs)
 	var driving sync.WaitGroup
 	defer driving.Wait()
+	driving.Go(func() { m.Store.Listen(ctx, m.Wake) })
 	for failing := false; ctx.Err() == nil; m.doze(ctx) {
 		unmanaged, err := m.Store.Unmanaged(ctx, jobs)
 		for _, e := range unmanaged {

@@ -159,15 +159,25 @@ func (r *Registry) Adopt(ctx context.Context, id int64, forgive bool) (token str
 	if err := r.depose(ctx, id); err != nil {
 		return "", err
 	}
-	token = newToken()
-	return token, r.tx.exec(ctx, `
-		WITH leased AS (INSERT INTO wr.lease VALUES ($2, $1, NULL, clock_timestamp() + $3)),
-		forgiven AS (
+	if forgive {
+		err := r.tx.exec(ctx, `
 			UPDATE wr.partition SET losses = 0 WHERE id IN (
 				SELECT p.id FROM wr.execution e JOIN wr.step s USING (instance_id) JOIN wr.partition p ON p.step_id = s.id
-				WHERE $4 AND e.id = $1 AND losses > 0 FOR UPDATE OF p SKIP LOCKED))
+				WHERE e.id = $1 AND losses > 0 FOR UPDATE OF p SKIP LOCKED)`, id)
+		if err != nil {
+			return "", err
+		}
+	}
+	return r.Take(ctx, id)
+}
+
+// Take is Adopt for an execution that this Registry has stored, and that nobody else can have.
+func (r *Registry) Take(ctx context.Context, id int64) (token string, err error) {
+	token = newToken()
+	return token, r.tx.exec(ctx, `
+		WITH leased AS (INSERT INTO wr.lease VALUES ($2::text, $1, NULL, clock_timestamp() + $3))
 		UPDATE wr.execution SET token = $2, waiting = '', status = CASE status WHEN 'STARTING' THEN 'STARTED' ELSE status END WHERE id = $1`,
-		id, token, LeaseTime, forgive)
+		id, token, LeaseTime)
 }
 
 // End ends an execution that has no manager, with the given outcome.
