@@ -22,6 +22,7 @@ import (
 type connection struct {
 	databaseURL, natsURL, stateSchema string
 	slots                             int
+	slotsGiven                        bool
 	launcher                          launcherFlags
 }
 
@@ -49,7 +50,7 @@ func (c *connection) check(cmd *cobra.Command) error {
 			return fmt.Errorf("--%s is empty", name) // an unset variable must not send the work elsewhere
 		}
 	}
-	if cmd.Flags().Changed("slots") && (c.slots < 1 || c.slots > 1000) {
+	if c.slotsGiven = cmd.Flags().Changed("slots"); c.slotsGiven && (c.slots < 1 || c.slots > 1000) {
 		return errors.New("--slots must be from 1 to 1000")
 	}
 	c.databaseURL = cmp.Or(c.databaseURL, os.Getenv("DATABASE_URL"))
@@ -109,9 +110,11 @@ func (a *app) start(ctx context.Context, open func(context.Context, engine.Confi
 	if err != nil {
 		return nil, err
 	}
-	e, err := open(ctx, engine.Config{
-		Database: database, StateSchema: a.stateSchema, NATSURL: a.natsURL, Jobs: a.jobs, Slots: a.slots, Log: a.log,
-	})
+	config := engine.Config{Database: database, StateSchema: a.stateSchema, NATSURL: a.natsURL, Jobs: a.jobs, Log: a.log}
+	if a.slotsGiven {
+		config.Slots = a.slots
+	}
+	e, err := open(ctx, config)
 	if err == nil {
 		a.closers = append(a.closers, e.Close)
 	}

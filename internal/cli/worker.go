@@ -87,7 +87,7 @@ func (a *app) workOnce(ctx context.Context, name string, execution, partition in
 			_ = syscall.Kill(0, syscall.SIGKILL) // a step that will not stop, and all that it has started
 		}()
 	}
-	a.slots = 1
+	a.slots, a.slotsGiven = 1, true
 	e, err := a.open(ctx)
 	if err != nil {
 		return err

@@ -122,6 +122,10 @@ func connectEmbedded(ctx context.Context, config Config) (*Engine, error) {
 	}
 	if err = starting.Wait(); err == nil {
 		e.bus, e.Dispatcher, e.Crew, e.closers = bus, bus, repo.NewName(), append(e.closers, stop)
+		e.OwnSlots, e.Lanes = e.config.Slots, e.config.Slots
+		if config.Slots == 0 {
+			e.Lanes = defaultLanes(ctx, e.Store.Pool())
+		}
 		err = e.employWorker(ctx)
 	}
 	if err != nil {

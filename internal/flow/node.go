@@ -41,6 +41,7 @@ type Node struct {
 	Assists bool // see Assist
 	Always  bool // run from scratch in every execution
 	AtMost  int  // partitions at once; 0 is no cap
+	Even    bool // equal shares of its input take equal time, and wait for little but the cores
 
 	// Needed, if a Seq has it, is asked each time the flow gets there whether to go in.
 	Needed func(ctx context.Context, env *Env) (bool, error)

@@ -35,6 +35,7 @@ func (s stepDefinition) adapt(compiled step.Step[params], late bool) step.Step[p
 
 func (s stepDefinition) adaptNode(node flow.Node, late bool) *flow.Node {
 	if plan := node.Plan; plan != nil {
+		node.Even = s.Load != nil
 		node.Plan = func(ctx context.Context, env *flow.Env, params flow.JSON) ([]flow.Part, error) {
 			s.apply(env)
 			env.Grid = cmp.Or(env.Engine.Settings.Partitions, env.Grid)

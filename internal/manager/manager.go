@@ -42,6 +42,9 @@ type Manager struct {
 	Log        *slog.Logger
 	// Crew is that of the workers whom the Dispatcher reaches.
 	Crew string
+	// OwnSlots is those of the worker in this process, if the Dispatcher reaches no other.
+	// Lanes is how many of them a step that is bound by the cores should use.
+	OwnSlots, Lanes int
 
 	outputs     *semaphore.Weighted
 	outputsOnce sync.Once

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -57,7 +58,7 @@ func (r *run) plan(ctx context.Context, node *flow.Node, in scope) (step int64, 
 	parts := []flow.Part{{}}
 	if node.Plan != nil {
 		err = r.consult(ctx, node.Name, func(ctx context.Context, env *flow.Env) (err error) {
-			if env.Grid, err = r.grid(ctx); err == nil {
+			if env.Grid, err = r.grid(ctx, node); err == nil {
 				parts, err = node.Plan(ctx, env, r.owner.Execution.Params)
 			}
 			return err
@@ -74,12 +75,15 @@ func (r *run) plan(ctx context.Context, node *flow.Node, in scope) (step int64, 
 }
 
 // grid is several partitions for each slot, so that a late or slow worker evens out.
-func (r *run) grid(ctx context.Context) (int, error) {
+func (r *run) grid(ctx context.Context, node *flow.Node) (int, error) {
 	if wanted := r.owner.Execution.Settings.Partitions; wanted > 0 {
 		return wanted, nil
 	}
 	if capacity := r.Dispatcher.Capacity(); capacity > 0 {
 		return capacity, nil // each partition costs a start
+	}
+	if lanes := r.lanes(node); lanes > 0 {
+		return lanes, nil // none is late or slow, so more would only cost their opening
 	}
 	workers, err := r.crew(ctx)
 	slots := 0
@@ -87,6 +91,15 @@ func (r *run) grid(ctx context.Context) (int, error) {
 		slots += w.Slots
 	}
 	return 4 * max(slots, 2), err
+}
+
+// lanes is how many partitions of an even step this process should run at once. It is 0 for
+// any other step, for the workers of a cluster, and for inputs that come over the network.
+func (r *run) lanes(node *flow.Node) int {
+	if !node.Even || slices.ContainsFunc(r.owner.Execution.Inputs, func(in flow.Input) bool { return !filepath.IsAbs(in.Location) }) {
+		return 0
+	}
+	return r.Lanes
 }
 
 // crew returns the live workers that can be sent this run's partitions.

@@ -69,12 +69,16 @@ func (r *run) watch(ctx context.Context, node *flow.Node, step int64) error {
 		r.await(ctx, "step "+node.Name, "")
 	}()
 
+	atOnce := min(cmp.Or(node.AtMost, window), cmp.Or(r.Dispatcher.Capacity(), window))
+	if lanes := r.lanes(node); lanes > 0 && lanes < r.OwnSlots {
+		atOnce = min(atOnce, lanes)
+	}
 	for {
 		var survey repo.Survey
 		var outcome error
 		var ended bool
 		err := r.retry(ctx, func() (err error) {
-			if survey, err = r.owner.Survey(ctx, step, w.from, min(cmp.Or(node.AtMost, window), cmp.Or(r.Dispatcher.Capacity(), window))); err == nil {
+			if survey, err = r.owner.Survey(ctx, step, w.from, atOnce); err == nil {
 				ended, outcome, err = w.look(ctx, survey)
 			}
 			return err

@@ -127,7 +127,7 @@ func TestSpansCoverTheTotalEvenly(t *testing.T) {
 func TestForBytesSuitsTheSizeUnlessTheRunAsks(t *testing.T) {
 	t.Parallel()
 	env := steptest.Env(t)
-	for size, want := range map[int64]int{0: 1, 2 << 20: 2, 100 << 20: 4, 1 << 30: 16, math.MaxInt64: partition.Max} {
+	for size, want := range map[int64]int{0: 1, 2 << 20: 2, 100 << 20: 4, 330 << 20: 4, 450 << 20: 8, 1 << 30: 16, math.MaxInt64: partition.Max} {
 		if got := partition.ForBytes(env, size); got != want {
 			t.Errorf("ForBytes(%d) = %d, want %d", size, got, want)
 		}

@@ -27,10 +27,13 @@ func Spans(total int64, n int) []Span {
 // ForBytes returns how many partitions suit size bytes of data: exactly as many as
 // the run asked for, or else env.Grid, adjusted so that a small input is not cut
 // into crumbs and a large one leaves work for workers that join later.
+// A large one gets a multiple of env.Grid, so that no partition is left to run alone.
 func ForBytes(env *step.Env, size int64) int {
-	const smallest, largest = 1 << 20, 64 << 20
+	const smallest, usual = 1 << 20, 64 << 20
 	if env.Engine.Settings.Partitions > 0 {
 		return env.Grid
 	}
-	return int(min(max(min(int64(env.Grid), size/smallest), size/largest, 1), Max))
+	grid := int64(max(env.Grid, 1))
+	rounds := (size/usual + grid/2) / grid
+	return int(min(max(min(grid, size/smallest), rounds*grid, 1), Max))
 }
