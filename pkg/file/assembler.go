@@ -36,9 +36,7 @@ func newAssemblers(o Output, itemBytes int64) chan *assembler {
 // write fills f with body, and notes its size and checksum in l.
 func (a *assembler) write(ctx context.Context, f *os.File, l *layout, body <-chan extent) (err error) {
 	if a.packer == nil && a.packing() != "" {
-		if a.packer, err = newPacker(a.packing(), a.cores); err != nil {
-			return err
-		}
+		a.packer = newPacker(a.packing(), a.cores)
 	}
 	out := &sink{file: f}
 	if a.Manifest {

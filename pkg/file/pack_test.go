@@ -3,7 +3,9 @@ package file
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -23,10 +25,7 @@ func TestPackedBytesDependOnContentAlone(t *testing.T) {
 	} {
 		first := map[int][]byte{}
 		for cores, piece := range map[int]int{1: 4099, 2: len(text)} {
-			p, err := newPacker(packing, cores)
-			if err != nil {
-				t.Fatal(err)
-			}
+			p := newPacker(packing, cores)
 			for _, size := range []int{len(text), 0, memberSize, 1} {
 				var packed bytes.Buffer
 				err := p.pack(&packed, func(w io.Writer) (err error) {
@@ -48,6 +47,38 @@ func TestPackedBytesDependOnContentAlone(t *testing.T) {
 				if got, err := io.ReadAll(plain); err != nil || !bytes.Equal(got, text[:size]) {
 					t.Errorf("%s of %d bytes unpacks to %d (error: %v)", packing, size, len(got), err)
 				}
+			}
+		}
+	}
+}
+
+func TestPackerWorksHardOnlyWhereThatPays(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	vocabulary := make([]string, 5000)
+	for i := range vocabulary {
+		vocabulary[i] = strconv.FormatUint(random.Uint64()>>(24+random.IntN(30)), 36) + " "
+	}
+	var numbers, prose []byte
+	for len(numbers) < memberSize {
+		numbers = fmt.Appendf(numbers, "%d,%x,2024-01-%02d\n", len(numbers), random.Int64(), 1+random.IntN(31))
+	}
+	for common := rand.NewZipf(random, 1.1, 1, uint64(len(vocabulary)-1)); len(prose) < memberSize; {
+		prose = append(prose, vocabulary[common.Uint64()]...)
+	}
+	for _, packing := range []string{".gz", ".zst"} {
+		p := newPacker(packing, 1)
+		for _, file := range []struct {
+			name string
+			text []byte
+			want effort
+		}{{"prose", prose, usual}, {"numbers", numbers, light}, {"a few numbers after many", numbers[:100], usual}} {
+			err := p.pack(io.Discard, func(w io.Writer) error {
+				_, err := w.Write(file.text)
+				return err
+			})
+			if err != nil || p.effort != file.want {
+				t.Errorf("%s of %s took effort %d, want %d (error: %v)", packing, file.name, p.effort, file.want, err)
 			}
 		}
 	}
