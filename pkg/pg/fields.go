@@ -114,15 +114,28 @@ func (f *Fields) asJSON() []byte {
 		if i > 1 {
 			out = append(out, ',')
 		}
-		if out = append(out, f.members[i]...); f.values[i] == nil {
+		switch out = append(out, f.members[i]...); {
+		case f.values[i] == nil:
 			out = append(out, "null"...)
-		} else {
+		case needsNoEscape(&f.columns[i]):
+			out = append(append(append(out, '"'), f.values[i]...), '"')
+		default:
 			out, _ = jsontext.AppendQuote(out, f.text(f.values[i], &f.columns[i]))
 		}
 	}
 	out = append(out, '}')
 	f.scratch = out
 	return step.Keep(f.ctx, out)
+}
+
+// needsNoEscape reports whether all values of a column come as text that JSON takes as it is.
+func needsNoEscape(column *pgconn.FieldDescription) bool {
+	switch column.DataTypeOID {
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID,
+		pgtype.BoolOID, pgtype.UUIDOID, pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return column.Format == pgx.TextFormatCode
+	}
+	return false
 }
 
 func (f *Fields) text(value []byte, column *pgconn.FieldDescription) []byte {

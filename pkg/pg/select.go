@@ -173,10 +173,14 @@ func (r *selectReader[T]) pageQuery() (string, []any) {
 		// The window sees past the LIMIT, and equal keys lie in the same range.
 		columns += fmt.Sprintf(", nullif(%s = lead(%[1]s) OVER (ORDER BY %[1]s), false)", key)
 	}
+	keyText := key + "::text"
 	if r.asText {
 		args = append([]any{pgx.QueryResultFormats{pgx.TextFormatCode}}, args...)
+		if r.source.integerKey() {
+			keyText = key // it comes as the same text, with less work
+		}
 	}
-	return fmt.Sprintf("SELECT %s::text, %s FROM %s WHERE %s ORDER BY %[1]s LIMIT $%[5]d", key, columns, r.source.from, where, limit), args
+	return fmt.Sprintf("SELECT %s, %s FROM %s WHERE %s ORDER BY %s LIMIT $%d", keyText, columns, r.source.from, where, key, limit), args
 }
 
 func (r *selectReader[T]) closePage() {

@@ -57,6 +57,7 @@ func SelectStructs[T any](keys Keys) step.Reader[T, After] {
 		names[i], targets[i] = "source."+quote(f.column), reflect.ValueOf(held).Elem().FieldByIndex(f.index).Addr().Interface()
 	}
 	plans := make([]pgtype.ScanPlan, len(fields))
+	shortcuts := make([]scanShortcut, len(fields))
 	return &selectReader[T]{keys: keys, columns: strings.Join(names, ", "), asText: true, scan: func(f *Fields) T {
 		*held = *new(T) // or items would share what their fields point to
 		if f.fresh {
@@ -66,8 +67,11 @@ func SelectStructs[T any](keys Keys) step.Reader[T, After] {
 			value, column := f.take()
 			if plans[i] == nil {
 				plans[i] = f.types.PlanScan(column.DataTypeOID, column.Format, target)
+				shortcuts[i] = shortcutTo(target, column.DataTypeOID, f.types)
 			}
-			f.check(plans[i].Scan(value, target), value, column)
+			if shortcuts[i] == nil || value == nil || !shortcuts[i](value) {
+				f.check(plans[i].Scan(value, target), value, column)
+			}
 		}
 		return *held
 	}}
