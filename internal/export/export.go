@@ -19,7 +19,7 @@ func Step[P any](name string, spec Spec) step.Step[P] {
 	e := export{name: name, Spec: spec}
 	rows := step.Chunk(name, func(p part) step.Pipeline {
 		r := &reader{export: e, part: p}
-		return step.Pipe(r, step.Same, file.Rolling(r.encode))
+		return step.PipeBundles(r, step.Same, r.bundle, file.RollingBundles(r.encode))
 	}).With(step.Options{ChunkItems: 32_000, ChunkBytes: 4 << 20})
 	plan := func(ctx context.Context, env *step.Env, _ P) ([]part, error) { return e.plan(ctx, env) }
 	files := func(_ context.Context, env *step.Env, _ P) (file.Output, error) { return e.files(env) }

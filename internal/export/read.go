@@ -56,7 +56,7 @@ func (r *reader) start(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *reader) Read(ctx context.Context) (row, error) {
+func (r *reader) Read(ctx context.Context) (messages, error) {
 	if r.rows == nil {
 		if err := r.start(ctx); err != nil {
 			return nil, r.export.failed(err)
@@ -73,9 +73,19 @@ func (r *reader) Read(ctx context.Context) (row, error) {
 	return next, err
 }
 
+func (r *reader) bundle(_ context.Context, most int) (messages, int) {
+	if r.rows == nil {
+		return nil, 0
+	}
+	rows, count := r.rows.arrived(most)
+	r.count += int64(count)
+	return rows, count
+}
+
 // encode is for the step's writer, which alone calls it.
-func (r *reader) encode(dst []byte, values row) ([]byte, error) {
-	return r.encoder.appendRow(dst, values), nil
+func (r *reader) encode(dst []byte, rows *messages) (_ []byte, more bool, _ error) {
+	dst = r.encoder.appendRow(dst, rows.take())
+	return dst, len(*rows) > 0, nil
 }
 
 func (r *reader) Checkpoint() int64 {

@@ -18,6 +18,17 @@ import (
 // -1 for NULL, and then the value.
 type row []byte
 
+// messages is those of one or more rows, whole.
+type messages []byte
+
+// take removes the first row.
+func (m *messages) take() row {
+	size := messageSize(*m)
+	first := (*m)[rowHead:size]
+	*m = (*m)[size:]
+	return row(first)
+}
+
 // stream reads a query's rows from the socket straight into the memory of their chunk.
 // pgx would copy each twice and take it apart first.
 type stream struct {
@@ -49,13 +60,25 @@ func openStream(ctx context.Context, conn *pgconn.PgConn, sql string, args [][]b
 // A message is a letter and its length, which counts itself. A row's goes on with the number of values.
 const messageHead, rowHead = 1 + 4, 1 + 4 + 2
 
+func messageSize(head []byte) int { return 1 + int(wire.Uint32(head[1:])) }
+
+// arrived takes up to most rows that need no wait. They last until their chunk commits.
+func (s *stream) arrived(most int) (_ messages, count int) {
+	all, rest := s.unread, s.unread
+	for ; count < most && len(rest) >= messageHead && rest[0] == 'D' && messageSize(rest) <= len(rest); count++ {
+		rest = rest[messageSize(rest):]
+	}
+	s.unread = rest
+	return all[:len(all)-len(rest)], count
+}
+
 // next returns a row that lasts until its chunk commits, or step.ErrEnd.
-func (s *stream) next(ctx context.Context) (row, error) {
+func (s *stream) next(ctx context.Context) (messages, error) {
 	var refusal error
 	for {
 		size := messageHead
 		if len(s.unread) >= messageHead {
-			size = 1 + int(wire.Uint32(s.unread[1:]))
+			size = messageSize(s.unread)
 		}
 		if len(s.unread) < size {
 			if err := s.receive(ctx, size); err != nil {
@@ -67,7 +90,7 @@ func (s *stream) next(ctx context.Context) (row, error) {
 		s.unread = s.unread[size:]
 		switch message[0] {
 		case 'D':
-			return message[rowHead:], nil
+			return message, nil
 		case 'E':
 			var response pgproto3.ErrorResponse
 			if refusal = response.Decode(message[messageHead:]); refusal == nil {

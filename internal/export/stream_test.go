@@ -38,7 +38,15 @@ func TestStreamKeepsRowsOfAnySizeAmongNotices(t *testing.T) {
 	var rows []row
 	next, err := s.next(t.Context())
 	for ; err == nil; next, err = s.next(t.Context()) {
-		if rows = append(rows, next); len(rows)%7 == 0 {
+		rows = append(rows, next.take())
+		more, count := s.arrived(3)
+		for range count {
+			rows = append(rows, more.take())
+		}
+		if count > 3 || len(next)+len(more) > 0 {
+			t.Fatalf("%d rows arrived, with %d bytes more", count, len(next)+len(more))
+		}
+		if len(rows)%7 == 0 {
 			s.leaveChunk()
 		}
 	}

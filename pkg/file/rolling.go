@@ -25,11 +25,21 @@ import (
 //
 // The writer waits for the disk once in each chunk, while the next is being read.
 func Rolling[T any](encode func(dst []byte, item T) ([]byte, error)) step.Writer[T, Rolled] {
+	return &rolling[T]{encode: func(dst []byte, item *T) (_ []byte, more bool, err error) {
+		dst, err = encode(dst, *item)
+		return dst, false, err
+	}}
+}
+
+// RollingBundles is [Rolling] for [step.PipeBundles]. encode appends the first record of
+// a bundle to dst and takes it off the bundle, which is a copy, and reports whether there
+// are more. Each record counts as an item of the files.
+func RollingBundles[T any](encode func(dst []byte, bundle *T) (_ []byte, more bool, err error)) step.Writer[T, Rolled] {
 	return &rolling[T]{encode: encode}
 }
 
 type rolling[T any] struct {
-	encode func([]byte, T) ([]byte, error)
+	encode func([]byte, *T) ([]byte, bool, error)
 	env    *step.Env
 	stage  flow.Stage
 	ledger *holdingLedger
@@ -41,6 +51,8 @@ type rolling[T any] struct {
 	buffer   *pages // held for as long as there is a spool
 	room     []byte // the buffer, unless an item outgrew it
 	ends     []byte
+	item     T    // what is left of the one being encoded
+	midItem  bool // it did not all fit in the last block
 }
 
 // ending is the last checkpoint of a partition.
@@ -93,8 +105,9 @@ func (w *rolling[T]) Write(_ context.Context, _ pgx.Tx, items []T) error {
 	}
 	// Until w.at moves, what is written does not count, so a reject changes nothing.
 	end := w.at.Bytes
+	w.midItem = false
 	for next := 0; next < len(items); {
-		block, n, err := w.fill(items[next:], end, next == 0 && !w.midChunk)
+		block, n, err := w.fill(items[next:], end, end == w.at.Bytes && !w.midChunk)
 		if err != nil {
 			return step.Suspect(next+n, err)
 		}
@@ -111,8 +124,8 @@ func (w *rolling[T]) Write(_ context.Context, _ pgx.Tx, items []T) error {
 	return w.noteEnding()
 }
 
-// fill makes a block, for the given offset of the spool, of the first n of items.
-// An error is about the one after those.
+// fill makes a block, for the given offset of the spool, of the first n of items and
+// perhaps a part of the next. An error is about the one after those n.
 func (w *rolling[T]) fill(items []T, offset int64, startsChunk bool) (block []byte, n int, err error) {
 	const canary = 0xfeedc0dedeadbeef // no encoder would begin its own slice so
 	const full = len(pages{}) * 15 / 16
@@ -120,20 +133,26 @@ func (w *rolling[T]) fill(items []T, offset int64, startsChunk bool) (block []by
 	body := head + blockHeadSize
 	block, ends := w.room[:body], w.ends[:0]
 	byteOrder.PutUint64(block[head:], canary)
-	for ; n < len(items) && len(block)+len(ends) < full; n++ {
+	for n < len(items) && len(block)+len(ends) < full {
+		if !w.midItem {
+			w.item = items[n]
+		}
 		before := len(block)
-		if block, err = w.encode(block, items[n]); err != nil {
+		if block, w.midItem, err = w.encode(block, &w.item); err != nil {
 			return nil, n, err
 		}
 		if len(block) < before || byteOrder.Uint64(block[head:]) != canary {
 			return nil, n, errors.New("the encoder of a file.Rolling writer must append to dst, and return the whole")
 		}
-		ends = byteOrder.AppendUint32(ends, uint32(len(block)-body)) //nolint:gosec // checked below
+		if uint64(len(block)) > math.MaxUint32 {
+			return nil, n, errors.New("one item encodes to 4 GiB or more")
+		}
+		ends = byteOrder.AppendUint32(ends, uint32(len(block)-body)) //nolint:gosec // checked above
+		if !w.midItem {
+			n++
+		}
 	}
-	if uint64(len(block)) > math.MaxUint32 {
-		return nil, n - 1, errors.New("one item encodes to 4 GiB or more")
-	}
-	putBlockHead(block[head:], n, len(block)-body, startsChunk)
+	putBlockHead(block[head:], len(ends)/wordSize, len(block)-body, startsChunk)
 	block = append(block, ends...)
 	w.room, w.ends = block, ends
 	return block[head:], n, nil

@@ -35,6 +35,8 @@ func noError(t testing.TB, err error) {
 
 func appendInt(dst []byte, n int) ([]byte, error) { return strconv.AppendInt(dst, int64(n), 10), nil }
 
+func intWriter() *rolling[int] { return Rolling(appendInt).(*rolling[int]) }
+
 func countFooter(items int64) string { return fmt.Sprintf("](%d)", items) }
 
 // folderHolds fails t unless folder's files, apart from any stage, are exactly want.
@@ -162,7 +164,7 @@ func TestRollingAtEveryCheckpoint(t *testing.T) {
 				s, last := stageOutput(t, c.output), new(Rolled)
 				return steptest.Target[int, Rolled, map[string]string]{
 					Env:    s.env,
-					Writer: func() step.Writer[int, Rolled] { return recording{&rolling[int]{encode: appendInt}, last} },
+					Writer: func() step.Writer[int, Rolled] { return recording{intWriter(), last} },
 					Output: func() map[string]string {
 						folderHolds(t, s.folder(), nil)
 						noError(t, endingsOf("test").Set(s.env, ending{Rolled: *last}))
@@ -198,6 +200,53 @@ func TestRollingGivesTheSameBytesAfterCrashes(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestFilesEndWithinBundlesThatSpanBlocks(t *testing.T) {
+	t.Parallel()
+	const last, limit, perChunk = 900_000, 350_001, 400_000 // a chunk is one bundle, and more than a block
+	bundled := step.Chunk("test", func(int) step.Pipeline {
+		r := &runs{last: last}
+		return step.PipeBundles(r, step.Same, r.bundle, RollingBundles(func(dst []byte, run *[2]int) ([]byte, bool, error) {
+			run[0]++
+			dst, err := appendInt(dst, run[0])
+			return dst, run[0] < run[1], err
+		}))
+	}).With(step.Options{ChunkItems: perChunk})
+	for atChunks, perFile := range map[bool]int{false: limit, true: perChunk} {
+		s := stageStep(t, Output{Path: "out.txt", ItemLimit: limit, RollAtChunkBoundary: atChunks}, bundled)
+		if result := steptest.Run[[2]int](t, step.Step[int]{Ref: flow.Ref{Node: s.node.Step("test")}}, last,
+			steptest.Options{Env: s.env, OwnWriter: true, CrashBeforeCommit: []int{2}}); result.Err != nil || result.Counts.Written != last {
+			t.Fatalf("%d written, error %v", result.Counts.Written, result.Err)
+		}
+		noError(t, s.publish())
+		var want [3]strings.Builder
+		for n := range last {
+			want[n/perFile].WriteString(strconv.Itoa(n + 1))
+		}
+		if !maps.Equal(filesIn(t, s.folder()), series(want[0].String(), want[1].String(), want[2].String())) {
+			t.Errorf("the files do not hold %d numbers each, in order", perFile)
+		}
+	}
+}
+
+// runs yields the numbers up to last, as those above one bound and up to another.
+type runs struct{ at, last int }
+
+func (r *runs) Checkpoint() int { return r.at }
+func (r *runs) Close() error    { return nil }
+
+func (r *runs) Open(_ context.Context, _ *step.Env, from int) error {
+	r.at = from
+	return nil
+}
+
+func (r *runs) Read(context.Context) ([2]int, error) { return [2]int{}, step.ErrEnd }
+
+func (r *runs) bundle(_ context.Context, most int) ([2]int, int) {
+	from := r.at
+	r.at = min(from+most, r.last)
+	return [2]int{from, r.at}, r.at - from
 }
 
 func TestRollingResumesInTheFirstChunkOfAFile(t *testing.T) {
@@ -271,7 +320,7 @@ func TestUnsavedPartitionStartsOver(t *testing.T) {
 func TestFormerOwnerChangesNothing(t *testing.T) {
 	t.Parallel()
 	s, ctx := stageOutput(t, Output{Path: "out.txt", ItemLimit: 2}), t.Context()
-	former, next := &rolling[int]{encode: appendInt}, &rolling[int]{encode: appendInt}
+	former, next := intWriter(), intWriter()
 	noError(t, former.Open(ctx, s.env, Rolled{}))
 	noError(t, former.Write(ctx, nil, []int{1, 2, 3}))
 	noError(t, next.Open(ctx, s.env, former.Checkpoint()))
@@ -376,7 +425,7 @@ func TestFullDiskFailsCleanlyAndResumes(t *testing.T) {
 		}
 	}
 	s, ctx := stageOutput(t, Output{Path: "out.txt"}), t.Context()
-	w, many := &rolling[int]{encode: appendInt}, slices.Repeat([]int{7}, 300)
+	w, many := intWriter(), slices.Repeat([]int{7}, 300)
 	noError(t, errors.Join(w.Open(ctx, s.env, Rolled{}), w.Write(ctx, nil, []int{1, 2})))
 	at := w.Checkpoint()
 	full(func() error { return w.Write(ctx, nil, many) })
@@ -416,7 +465,7 @@ func BenchmarkRolling(b *testing.B) {
 	var publishing time.Duration
 	for b.Loop() {
 		s := stageOutput(b, Output{Path: "out.txt", Manifest: true})
-		w := &rolling[string]{encode: func(dst []byte, row string) ([]byte, error) { return append(dst, row...), nil }}
+		w := Rolling(func(dst []byte, row string) ([]byte, error) { return append(dst, row...), nil }).(*rolling[string])
 		noError(b, w.Open(b.Context(), s.env, Rolled{}))
 		for range chunks {
 			noError(b, w.Write(b.Context(), nil, rows))
