@@ -19,11 +19,18 @@ func (m *Map) Fill(text []byte, a, b byte) (ascii bool) {
 	const block, slack = 32, 16 // Next loads eight bytes at a time
 	size := len(text)/8 + slack
 	*m = slices.Grow((*m)[:0], size)[:size]
-	whole := len(text) / block * block
-	var tail [block]byte // its zeros are control characters, which mark the end
-	copy(tail[:], text[whole:])
-	high := mark(*m, text[:whole], a, b)
-	return !mark((*m)[whole/8:], tail[:], a, b) && !high
+	if len(text) < block {
+		var padded [block]byte // its zeros are control characters, which mark the end
+		copy(padded[:], text)
+		return !mark(*m, padded[:], a, b)
+	}
+	// The last block overlaps the one before it, which costs less than a copy.
+	whole, rest := len(text)/block*block, len(text)%block
+	last := (*m)[whole/8:]
+	high := mark(last, text[len(text)-block:], a, b)
+	high = mark(*m, text[:whole], a, b) || high
+	binary.LittleEndian.PutUint64(last, (1<<block|uint64(binary.LittleEndian.Uint32(last)))>>(block-rest))
+	return !high
 }
 
 // Next returns the index of the first marked byte from i on, or the length of the

@@ -169,6 +169,11 @@ func (s *shortcut) gatherMembers(ctx context.Context, object *file.Object) (ok b
 		if l.from == nil {
 			continue
 		}
+		if !l.asJSON {
+			if texts[i] = object.Plain(l.index); texts[i] != nil {
+				continue
+			}
+		}
 		var err error
 		switch v := object.Value(l.index); {
 		case !l.asJSON:

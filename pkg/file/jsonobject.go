@@ -55,6 +55,18 @@ func (o *Object) Value(i int) Value {
 	return Value{o.doc[m.start:m.end:m.end], m.escapes}
 }
 
+// Plain returns the [Value.Text] of member i if that is a part of the record, and otherwise nil.
+func (o *Object) Plain(i int) []byte {
+	m := &o.members[i]
+	switch first := o.doc[m.start]; {
+	case first == '"' && m.escapes == noEscapes:
+		return o.doc[m.start+1 : m.end-1]
+	case first == '"' || first == 'n':
+		return nil
+	}
+	return o.doc[m.start:m.end]
+}
+
 // Name returns that of member i, counted from 0.
 func (o *Object) Name(i int) []byte {
 	m := &o.members[i]
@@ -105,7 +117,7 @@ func (o *Object) readMembers(i int) (end int, same bool) {
 	for ; known < len(o.members); known++ {
 		m := &o.members[known]
 		start := i + m.leadEnd - led
-		if start >= len(doc) || string(doc[i:start]) != string(o.layout[led:m.leadEnd]) || doc[start] <= ' ' {
+		if start >= len(doc) || !sameBytes(doc[i:start], o.layout[led:m.leadEnd]) || doc[start] <= ' ' {
 			break
 		}
 		if i = o.value(start, 1); i < 0 {
@@ -127,4 +139,12 @@ func (o *Object) readMembers(i int) (end int, same bool) {
 		o.layout = append(o.layout, doc[i:start]...)
 		o.members, i = append(o.members, jsonMember{start, end, o.escapes, len(o.layout), name}), end
 	}
+}
+
+// sameBytes is bytes.Equal for two of one length, with no call for the usual length of a name.
+func sameBytes(a, b []byte) bool {
+	if last := len(a) - 8; uint(last) <= 8 && len(b) == len(a) {
+		return [8]byte(a) == [8]byte(b) && [8]byte(a[last:]) == [8]byte(b[last:])
+	}
+	return string(a) == string(b)
 }
