@@ -20,17 +20,22 @@ func readArray(t *testing.T, env *step.Env, text string, window int) (elements [
 		t.Fatal(err)
 	}
 	defer r.Close()
+	take := func(line Line) bool {
+		if !strings.HasPrefix(text[line.Offset-1:], string(line.Bytes)) {
+			t.Fatalf("%q is not at byte %d of %q", line.Bytes, line.Offset, text)
+		}
+		elements = append(elements, string(line.Bytes))
+		return true
+	}
 	for {
+		r.Skim(func(line Line) bool { return window%2 == 0 && take(line) })
 		line, err := r.Read(t.Context())
 		if errors.Is(err, step.ErrEnd) {
 			return elements, nil
 		} else if err != nil {
 			return elements, err
 		}
-		if !strings.HasPrefix(text[line.Offset-1:], string(line.Bytes)) {
-			t.Fatalf("%q is not at byte %d of %q", line.Bytes, line.Offset, text)
-		}
-		elements = append(elements, string(line.Bytes))
+		take(line)
 	}
 }
 
@@ -50,6 +55,11 @@ func TestJSONArrayAgreesWithEncodingJSON(t *testing.T) {
 	t.Parallel()
 	for i := range len(sampleArray) {
 		checkArrayText(t, sampleArray, uint8(i))
+		objects := `[{},{"a":"}"} ,` + "\n" + `{"b":[{}]},1,{}]`
+		at := i % len(objects)
+		checkArrayText(t, objects, uint8(i))
+		checkArrayText(t, objects[:at]+objects[at+1:], 100)
+		checkArrayText(t, objects[:at+1]+objects[at:], 100)
 		checkArrayText(t, sampleArray[:i]+sampleArray[i+1:], uint8(i%9))
 		checkArrayText(t, sampleArray[:i+1]+sampleArray[i:], uint8(i%9))
 		if _, err := readArray(t, steptest.Env(t), sampleArray[:i], 8); !errors.Is(err, ErrCutShort) {

@@ -2,7 +2,7 @@ package file
 
 import "bytes"
 
-// Skimmer is implemented by [CSVInPlace], [Lines] and a [Concat] of them, for [step.PipeBundles].
+// Skimmer is implemented by [CSVInPlace], [Lines], [JSONArray] and a [Concat] of them, for [step.PipeBundles].
 type Skimmer[T any] interface {
 	// Skim offers take the next records, for as long as they are in memory and plainly
 	// sound. Each is valid only during the call. The first that take declines stays unread.
@@ -41,6 +41,23 @@ func (r *lineReader) Skim(take func(Line) bool) {
 		rest, r.at = rest[end+1:], r.at+int64(end+1)
 	}
 	_, _ = r.buf.Discard(len(held) - len(rest)) // which cannot fail for what is held
+}
+
+func (r *arrayReader) Skim(take func(Line) bool) {
+	text := scanner{doc: r.buf}
+	for r.after > 0 {
+		comma := text.space(r.pos)
+		start := text.space(comma + 1)
+		if text.peek(comma) != ',' || text.peek(start) != '{' {
+			return
+		}
+		r.element = elementScanner{closers: r.element.closers[:0]}
+		end, state := r.element.scan(r.buf, r.marks, start)
+		if state != elementEnded || end-start > r.limit || !take(Line{Bytes: r.buf[start:end], Offset: r.base + int64(start)}) {
+			return
+		}
+		r.pos, r.after = end, r.base+int64(end)
+	}
 }
 
 func (c *concat[T, C]) Skim(take func(T) bool) {
