@@ -34,7 +34,7 @@ func Step[P any](name string, spec Spec, inputs func(P) Inputs) step.Step[P] {
 		}
 		return inputs(params), nil
 	}}
-	options := step.Options{ChunkItems: 60_000, StretchBytes: 10 << 20}
+	options := step.Options{ChunkItems: 120_000, StretchBytes: 6 << 20}
 	if spec.DryRun {
 		options.MaxRejects = math.MaxInt
 	}
