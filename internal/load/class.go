@@ -5,6 +5,9 @@ import (
 	"errors"
 	"strconv"
 	"time"
+	"unsafe"
+
+	"github.com/windrow-batch/windrow/internal/bytemap"
 )
 
 // class is what a value could be stored as.
@@ -28,16 +31,44 @@ const (
 
 // plainClass is a quicker fieldClass for the spellings that most files keep to.
 func (s *scanner) plainClass(text []byte, from *source) (_ class, ok bool) {
-	unsigned := bytes.TrimPrefix(text, []byte("-"))
-	switch whole, rest := cutDigits(unsigned); {
-	case len(whole) == 0 || whole[0] == '0' && (len(whole) > 1 || len(rest) == 0 && len(unsigned) < len(text)):
-	case len(rest) == 0:
-		return classInteger, len(whole) < 19
-	case rest[0] == '.':
-		fraction, rest := cutDigits(rest[1:])
-		return classDecimal, len(fraction) > 0 && len(rest) == 0 && s.converter.mark != ',' && len(from.Commas) == 0
+	if isWords(text) {
+		return classText, true
+	}
+	unsigned := text
+	if len(text) > 0 && text[0] == '-' {
+		unsigned = text[1:]
+	}
+	switch whole := countDigits(unsigned); {
+	case whole == 0 || unsigned[0] == '0' && (whole > 1 || len(unsigned) == 1 && len(text) > 1):
+	case whole == len(unsigned):
+		return classInteger, whole < 19
+	case unsigned[whole] == '.':
+		fraction := unsigned[whole+1:]
+		return classDecimal, len(fraction) > 0 && countDigits(fraction) == len(fraction) && s.converter.mark != ',' && len(from.Commas) == 0
 	}
 	return isoClass(text)
+}
+
+// countDigits is the length of what cutDigits cuts off, found eight bytes at a time.
+func countDigits(text []byte) int {
+	_, count := bytemap.Digits(0, unsafe.String(unsafe.SliceData(text), len(text))) //nolint:gosec // it is only read, and not kept
+	return count
+}
+
+// isWords reports whether text begins with a letter, and plainly is no boolean, UUID or date.
+func isWords(text []byte) bool {
+	if len(text) == 0 || !isLetter(text[0]) || len(text) == 36 && text[8] == '-' {
+		return false
+	}
+	if len(text) < 3 {
+		return true
+	}
+	switch string([]byte{text[0] | 0x20, text[1] | 0x20, text[2] | 0x20}) {
+	case "tru", "fal", "mon", "tue", "wed", "thu", "fri", "sat", "sun",
+		"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec":
+		return false
+	}
+	return true
 }
 
 // isoClass is a quicker textClass for what begins with a day such as 2024-01-31.

@@ -64,6 +64,7 @@ type scanner struct {
 	decoder   *decoder
 	found     []finding
 	header    []string // of the CSV file that is being bound
+	direct    []int    // the slot of each field, if that file's fields need no decoding
 	scratch   []byte
 }
 
@@ -95,7 +96,25 @@ func (s *scanner) bind(source *source) {
 			s.found[r.picks[0].slot].Unnamed = true
 		}
 	}
-	s.header = nil
+	s.header, s.direct = nil, s.directSlots(source)
+}
+
+// directSlots returns nil unless each field goes as it stands to a slot of its own, or is ignored.
+func (s *scanner) directSlots(source *source) (slots []int) {
+	if source.Format != file.FormatCSV || s.loader.Spaces == "trim" || s.decoder.whole.picks != nil {
+		return nil
+	}
+	for _, r := range s.decoder.fields {
+		switch {
+		case len(r.picks) == 0 && !r.homeless:
+			slots = append(slots, noHome)
+		case len(r.picks) == 1 && len(r.picks[0].rest) == 0 && !slices.Contains(slots, r.picks[0].slot):
+			slots = append(slots, r.picks[0].slot)
+		default:
+			return nil
+		}
+	}
+	return slots
 }
 
 func (s *scanner) Checkpoint() scanPosition { return scanPosition{s.records.Checkpoint(), s.found} }
@@ -152,31 +171,45 @@ func (s *scanner) Read(ctx context.Context) (step.None, error) {
 	if r.source != s.decoder.source {
 		s.bind(r.source)
 	}
-	if bad := s.decoder.decode(r); bad == nil {
+	if s.direct != nil {
+		for i, slot := range s.direct {
+			if slot != noHome {
+				s.noteField(&s.found[slot], r.row.Fields[i], s.decoder.fields[i], r)
+			}
+		}
+	} else if bad := s.decoder.decode(r); bad == nil {
 		for slot := range s.decoder.cells {
-			if c := &s.decoder.cells[slot]; c.from != nil {
-				s.note(ctx, &s.found[slot], c, r)
+			if c := &s.decoder.cells[slot]; c.json {
+				s.noteMember(ctx, &s.found[slot], c, r)
+			} else if c.from != nil {
+				s.noteField(&s.found[slot], c.Raw, c.from, r)
 			}
 		}
 	}
 	return step.None{}, nil
 }
 
-func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
-	if f.Seen[classCode].Count > 0 {
-		return // the column is text, whatever else it holds
+// isText reports whether the column is text, whatever else it holds.
+func (f *finding) isText() bool { return f.Seen[classCode].Count > 0 }
+
+func (s *scanner) noteField(f *finding, text []byte, from *route, r *record) {
+	if f.isText() || s.converter.isNull(text) || len(text) == 0 && quotesAll(s.Origin().Raw) {
+		return
 	}
+	var open error
+	kind, plain := s.plainClass(text, r.source)
+	if !plain {
+		kind, open = s.fieldClass(text, r.source, from.name)
+	}
+	f.Seen[kind].add(text, open, r)
+}
+
+func (s *scanner) noteMember(ctx context.Context, f *finding, c *cell, r *record) {
 	text, kind := c.Raw, classText
 	var open error
 	switch {
-	case !c.json:
-		if s.converter.isNull(text) || len(text) == 0 && quotesAll(s.Origin().Raw) {
-			return
-		}
-		var plain bool
-		if kind, plain = s.plainClass(text, r.source); !plain {
-			kind, open = s.fieldClass(text, r.source, c.from.name)
-		}
+	case f.isText():
+		return
 	case c.from.name == "$" || !c.IsNull() && (text[0] == '{' || text[0] == '['):
 		kind = classNested
 	case c.IsNull():
@@ -192,16 +225,25 @@ func (s *scanner) note(ctx context.Context, f *finding, c *cell, r *record) {
 		}
 		if moment, plain := isoClass(text); plain {
 			kind = moment
+		} else if isWords(text) {
+			kind = classText
 		} else if kind, open = s.textClass(text); kind == classBoolean {
 			kind = classText
 		}
 	}
-	seen := &f.Seen[kind]
+	f.Seen[kind].add(text, open, r)
+}
+
+func (seen *sighting) add(text []byte, open error, r *record) {
 	if seen.Count++; seen.Count == 1 {
-		seen.File, seen.Offset, seen.Text = r.source.File, r.offset, fmt.Sprintf("%.40s", text)
-		if open != nil {
-			seen.Reason = open.Error()
-		}
+		seen.describe(text, open, r)
+	}
+}
+
+func (seen *sighting) describe(text []byte, open error, r *record) {
+	seen.File, seen.Offset, seen.Text = r.source.File, r.offset, fmt.Sprintf("%.40s", text)
+	if open != nil {
+		seen.Reason = open.Error()
 	}
 }
 
