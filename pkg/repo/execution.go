@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,10 +58,10 @@ type Execution struct {
 	Instance   int64         `json:"instance"`
 	Job        string        `json:"job"`
 	Status     Status        `json:"status"`
-	Params     flow.JSON     `json:"params"`
+	Params     flow.JSON     `json:"params"` // shared, so not to be changed
 	Definition string        `json:"-"`
 	Revision   string        `json:"-"`
-	Inputs     []flow.Input  `json:"-"` // shared, so not to be changed
+	Inputs     []flow.Input  `json:"-"` // likewise
 	Settings   flow.Settings `json:"-"`
 	Outline    []string      `json:"-"`
 	Flow       flow.Shape    `json:"-"`
@@ -84,11 +85,22 @@ func (e *Execution) Live() bool { return e.EndedAt == nil }
 func (e *Execution) Outcome() error { return outcome(e.Status, e.Error, e.Hint) }
 
 func (s *Store) executions(ctx context.Context, db querier, rest string, args ...any) ([]*Execution, error) {
+	known := cmp.Or(s.lastBinding.Load(), &binding{})
 	scan := func(row pgx.CollectableRow) (*Execution, error) {
-		return pgx.RowToAddrOfStructByPos[Execution](executionRow{row, &s.lastInputs})
+		var e Execution
+		var stamp string
+		var inputs []byte
+		if err := row.Scan(&stamp, (*[]byte)(&e.Params), &inputs, &e.ID, &e.Instance, &e.Job, &e.Status, &e.Definition, &e.Revision, &e.Settings,
+			&e.Outline, &e.Flow, &e.Targets, &e.ManagedUntil, &e.Orphaned, &e.Waiting, &e.Error, &e.Hint, &e.StartedAt, &e.EndedAt, &e.Seconds); err != nil {
+			return nil, err
+		}
+		return &e, s.readBinding(&e, known, stamp, inputs)
 	}
+	args = append(args, known.stamp)
+	unknown := fmt.Sprintf(`e.stamp = '' OR e.stamp <> $%d`, len(args))
 	return query(ctx, s, db, scan, `
-		SELECT e.id, i.id, i.job, e.status, e.params, e.definition, i.revision, e.inputs, e.settings, i.outline, i.flow, i.targets, l.expires_at,
+		SELECT e.stamp, CASE WHEN `+unknown+` THEN e.params END, CASE WHEN `+unknown+` THEN e.inputs END,
+			e.id, i.id, i.job, e.status, e.definition, i.revision, e.settings, i.outline, i.flow, i.targets, l.expires_at,
 			l.token IS NULL AND e.ended_at IS NULL AND (e.status <> 'STARTING' OR e.started_at < clock_timestamp() - interval '5 s'),
 			 e.waiting, e.error, e.hint, e.started_at, e.ended_at,
 			extract(epoch FROM coalesce(e.ended_at, clock_timestamp()) - e.started_at)::float8

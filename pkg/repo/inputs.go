@@ -1,59 +1,55 @@
 package repo
 
 import (
-	"crypto/sha256"
-	"sync"
+	"bytes"
+	"errors"
 
 	"github.com/go-json-experiment/json"
-	"github.com/jackc/pgx/v5"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
 
-// lastInputs spares decoding the inputs of a run, which may be many thousands, at
-// each look at it. All who look share one copy.
-type lastInputs struct {
-	mu     sync.Mutex
-	sum    [sha256.Size]byte
+// manyInputs is from how many inputs on they are worth keeping in memory.
+const manyInputs = 100
+
+const inputsBlock = 16 << 10
+
+// binding is the parameters and inputs of an execution. With thousands of inputs they
+// take megabytes, so a Store keeps the last such binding that it wrote or read, and the
+// server leaves out one that has the same stamp. All who look share one copy.
+type binding struct {
+	stamp  string // new at each write; empty if the inputs are few
+	params flow.JSON
 	inputs []flow.Input
 }
 
-func (l *lastInputs) decode(stored []byte) (inputs []flow.Input, err error) {
-	const worthKeeping = 16 << 10
-	if len(stored) < worthKeeping {
-		err = json.Unmarshal(stored, &inputs)
-		return inputs, err
+// storing returns the stamp and the inputs to store for b. Should the write be rolled
+// back, no row has that stamp.
+func (s *Store) storing(b flow.Binding) (stamp string, inputs []byte, err error) {
+	if len(b.Inputs) >= manyInputs {
+		stamp = newToken()
+		s.lastBinding.Store(&binding{stamp, b.Params, b.Inputs})
 	}
-	sum := sha256.Sum256(stored)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if sum != l.sum {
-		if err := json.Unmarshal(stored, &inputs); err != nil {
-			return nil, err
-		}
-		l.sum, l.inputs = sum, inputs
-	}
-	return l.inputs, nil
+	// Packed as it is written, or the text would be in memory several times over.
+	var stored bytes.Buffer
+	w := s2.NewWriter(&stored, s2.WriterConcurrency(1), s2.WriterBlockSize(inputsBlock))
+	err = errors.Join(json.MarshalWrite(w, b.Inputs, jsontext.AllowInvalidUTF8(true)), w.Close())
+	return stamp, stored.Bytes(), err
 }
 
-// executionRow scans the large columns of an Execution without the driver's JSON decoding.
-type executionRow struct {
-	pgx.CollectableRow
-	last *lastInputs
-}
-
-func (r executionRow) Scan(targets ...any) error {
-	for i, target := range targets {
-		switch target := target.(type) {
-		case *flow.JSON:
-			targets[i] = (*[]byte)(target)
-		case *[]flow.Input:
-			inputs, err := r.last.decode(r.RawValues()[i])
-			if err != nil {
-				return err
-			}
-			*target, targets[i] = inputs, nil
-		}
+// readBinding completes e, given its stored inputs, which are nil if they were left out as known.
+func (s *Store) readBinding(e *Execution, known *binding, stamp string, inputs []byte) error {
+	if inputs == nil {
+		e.Params, e.Inputs = known.params, known.inputs
+		return nil
 	}
-	return r.CollectableRow.Scan(targets...)
+	if err := json.UnmarshalRead(s2.NewReader(bytes.NewReader(inputs), s2.ReaderMaxBlockSize(inputsBlock)), &e.Inputs); err != nil {
+		return err
+	}
+	if stamp != "" {
+		s.lastBinding.Store(&binding{stamp, e.Params, e.Inputs})
+	}
+	return nil
 }

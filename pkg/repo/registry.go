@@ -106,17 +106,25 @@ func (r *Registry) NewInstance(ctx context.Context, job *flow.Job, binding flow.
 
 // NewExecution stores an execution that is waiting for a manager, and returns its id.
 func (r *Registry) NewExecution(ctx context.Context, instance int64, job *flow.Job, binding flow.Binding, settings flow.Settings) (id int64, err error) {
+	stamp, inputs, err := r.tx.store.storing(binding)
+	if err != nil {
+		return 0, err
+	}
 	err = r.tx.QueryRow(ctx, r.tx.store.sql(`
-		INSERT INTO wr.execution (instance_id, status, params, inputs, settings, definition) VALUES ($1, 'STARTING', $2, $3, $4, $5) RETURNING id`),
-		instance, string(binding.Params), asJSON(binding.Inputs), asJSON(settings), job.Definition).Scan(&id)
+		INSERT INTO wr.execution (instance_id, status, params, inputs, stamp, settings, definition) VALUES ($1, 'STARTING', $2, $3, $4, $5, $6) RETURNING id`),
+		instance, string(binding.Params), inputs, stamp, asJSON(settings), job.Definition).Scan(&id)
 	return id, err
 }
 
 // Retune gives an execution that has no manager the parameters and settings of the
 // command that is about to adopt it.
 func (r *Registry) Retune(ctx context.Context, id int64, job *flow.Job, binding flow.Binding, settings flow.Settings) error {
-	return r.tx.exec(ctx, `UPDATE wr.execution SET params = $2, inputs = $3, settings = $4, definition = $5 WHERE id = $1`,
-		id, string(binding.Params), asJSON(binding.Inputs), asJSON(settings), job.Definition)
+	stamp, inputs, err := r.tx.store.storing(binding)
+	if err != nil {
+		return err
+	}
+	return r.tx.exec(ctx, `UPDATE wr.execution SET params = $2, inputs = $3, stamp = $4, settings = $5, definition = $6 WHERE id = $1`,
+		id, string(binding.Params), inputs, stamp, asJSON(settings), job.Definition)
 }
 
 // Undo has undo take back what an abandoned instance appended, and records that it did.

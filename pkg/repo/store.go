@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,13 +22,13 @@ const DefaultSchema = "windrow"
 
 // Store is the state of one deployment: one schema of one database.
 type Store struct {
-	pool       *pgxpool.Pool
-	schema     string
-	prefix     string   // what "wr." stands for in our SQL
-	statements sync.Map // SQL as written here → as sent
-	deployment string
-	heart      *heart
-	lastInputs lastInputs
+	pool        *pgxpool.Pool
+	schema      string
+	prefix      string   // what "wr." stands for in our SQL
+	statements  sync.Map // SQL as written here → as sent
+	deployment  string
+	heart       *heart
+	lastBinding atomic.Pointer[binding]
 }
 
 // Open prepares the state in schema, migrating it if need be. The Store borrows

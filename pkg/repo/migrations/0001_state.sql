@@ -34,7 +34,8 @@ CREATE TABLE wr.execution (
                 CHECK (status IN ('STARTING', 'STARTED', 'STOPPING', 'STOPPED', 'FAILED', 'COMPLETED', 'ABANDONED')),
     params      json NOT NULL,
     definition  text NOT NULL,             -- of a job that is not compiled in
-    inputs      json NOT NULL,
+    inputs      bytea NOT NULL,            -- JSON, compressed with S2
+    stamp       text NOT NULL DEFAULT '',  -- changes with params and inputs, if those are large enough to be cached
     settings    json NOT NULL,
     token       text,                      -- the manager's
     waiting     text NOT NULL DEFAULT '',  -- what holds the run up, for people
@@ -44,7 +45,7 @@ CREATE TABLE wr.execution (
     started_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     ended_at    timestamptz                -- NULL while it is live
 );
-ALTER TABLE wr.execution ALTER inputs SET STORAGE EXTERNAL; -- digests are slow to compress
+ALTER TABLE wr.execution ALTER inputs SET STORAGE EXTERNAL, ALTER params SET STORAGE EXTERNAL; -- long lists are slow to compress
 CREATE INDEX windrow_execution_by_instance ON wr.execution (instance_id, id);
 CREATE UNIQUE INDEX windrow_execution_live ON wr.execution (instance_id) WHERE ended_at IS NULL;
 
