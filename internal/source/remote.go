@@ -111,7 +111,7 @@ func (f Files) openRemote(ctx context.Context, in flow.Input, offset int64) (obj
 			return nil, err
 		}
 		if versionOfHeld(content) != in.Version {
-			return nil, changed(in)
+			return nil, changed(in.Location)
 		}
 		return held{bytes.NewReader(content)}, nil
 	}
@@ -186,13 +186,13 @@ func (f *remoteFile) seek(offset int64, length int) (err error) {
 	}
 	r, err := f.request(span)
 	if errors.Is(err, errNoSuchRange) {
-		return changed(f.in)
+		return changed(f.in.Location)
 	} else if err != nil {
 		return err
 	}
 	switch {
 	case r.version() != f.in.Version:
-		err = changed(f.in)
+		err = changed(f.in.Location)
 	case r.at > offset:
 		err = errWrongRange
 	default: // a server that has no ranges starts over

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -49,6 +48,11 @@ func (f Files) Find(ctx context.Context, pattern string) ([]string, error) {
 
 // Describe returns what is at location now.
 func (f Files) Describe(ctx context.Context, location string) (flow.Input, error) {
+	return f.Peek(ctx, location, func(flow.Input, []byte) {})
+}
+
+// Peek implements flow.Peeker.
+func (f Files) Peek(ctx context.Context, location string, see func(flow.Input, []byte)) (flow.Input, error) {
 	if isRemote(location) {
 		return f.describeRemote(ctx, location)
 	}
@@ -57,20 +61,26 @@ func (f Files) Describe(ctx context.Context, location string) (flow.Input, error
 		return in, err
 	}
 	defer file.Close()
-	var content io.ReaderAt = file
-	if in.Size <= bufferSize { // one read serves for both
-		buf := borrowBuffer()
-		defer buffers.Put(buf)
-		n, err := file.ReadAt(buf[:in.Size], 0)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return in, err
-		}
-		content = bytes.NewReader(buf[:n])
+	if in.Size > bufferSize {
+		return withDigestAndPacking(file, in)
 	}
-	if in.Digest, err = digest(content, in.Size, digestSamples); err != nil {
+	buf := borrowBuffer()
+	defer buffers.Put(buf)
+	n, err := file.ReadAt(buf[:in.Size], 0) // one read serves for all
+	if err != nil && !errors.Is(err, io.EOF) {
 		return in, err
 	}
-	return withPacking(content, in)
+	if in, err = withDigestAndPacking(bytes.NewReader(buf[:n]), in); err == nil && in.Packing == "" {
+		see(in, buf[:n])
+	}
+	return in, err
+}
+
+func withDigestAndPacking(from io.ReaderAt, in flow.Input) (_ flow.Input, err error) {
+	if in.Digest, err = digest(from, in.Size, digestSamples); err != nil {
+		return in, err
+	}
+	return withPacking(from, in)
 }
 
 const bufferSize = sampledBytes / digestSamples
@@ -157,13 +167,13 @@ func (f Files) openStored(ctx context.Context, in flow.Input, offset int64) (obj
 		return nil, flow.Decline(err)
 	}
 	if now.Version != in.Version {
-		return nil, errors.Join(changed(in), file.Close())
+		return nil, errors.Join(changed(in.Location), file.Close())
 	}
 	return file, nil
 }
 
-func changed(in flow.Input) error {
-	return flow.Decline(flow.Hint(fmt.Errorf("%s %w", in.Location, ErrChanged),
+func changed(location string) error {
+	return flow.Decline(flow.Hint(fmt.Errorf("%s %w", location, ErrChanged),
 		"wait until nothing writes to it any more, then run the same command"))
 }
 
@@ -179,7 +189,7 @@ func Check(ctx context.Context, source flow.Source, in flow.Input) error {
 // CheckVersion is Check for a caller that will not read in, which spares opening a local file.
 func CheckVersion(ctx context.Context, source flow.Source, in flow.Input) error {
 	if _, plain := source.(Files); plain && !isRemote(in.Location) {
-		if info, err := os.Stat(in.Location); err == nil && version(info) == in.Version {
+		if state, err := stateAt(in.Location); err == nil && state.is(in.Version) {
 			return nil
 		}
 	}

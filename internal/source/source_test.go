@@ -209,3 +209,36 @@ func TestFind(t *testing.T) {
 		}
 	}
 }
+
+func TestAClosedInputLeavesOthersAlone(t *testing.T) {
+	t.Parallel()
+	content := noise(600_000)
+	for packing, stored := range packings(t, content) {
+		in := describe(t, stored)
+		open := func() io.ReadCloser {
+			r, err := Files{}.Open(t.Context(), in, 1000)
+			check(t, err)
+			return r
+		}
+		closed := open()
+		check(t, closed.Close())
+		others := []io.ReadCloser{open()} // with the same descriptor and decoder, most likely
+		if n, err := closed.Read(make([]byte, 10)); n > 0 || err == nil || errors.Is(err, io.EOF) || closed.Close() == nil {
+			t.Errorf("%q: read %d bytes after Close, with %v", packing, n, err)
+		}
+		for _, r := range append(others, open()) {
+			if got, err := io.ReadAll(r); errors.Join(err, r.Close()) != nil || !bytes.Equal(got, content[1000:]) {
+				t.Errorf("%q: %d bytes, %v", packing, len(got), err)
+			}
+		}
+	}
+}
+
+func TestTheVersionOfAFileIsItsSizeAndTime(t *testing.T) {
+	t.Parallel()
+	path := save(t, []byte("abc"))
+	check(t, os.Chtimes(path, time.Time{}, time.Unix(86400, 5000)))
+	if in, err := (Files{}).Describe(t.Context(), path); err != nil || in.Version != "3 bytes, modified 1970-01-02T00:00:00.000005Z" {
+		t.Errorf("%+v, %v", in, err)
+	}
+}

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zip"
@@ -42,22 +44,14 @@ func unpack(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, damaged(in, err)
 	}
-	return unpacked{content, in}, nil
+	return &unpacked{content, in}, nil
 }
 
 func openPacked(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
-	buffered := func(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, int(min(in.Size, 256<<10))) }
-	switch in.Packing {
-	case "gzip":
-		return gzip.NewReader(buffered(io.NewSectionReader(from, 0, in.Size)))
-	case "zstd":
-		decoder, err := zstd.NewReader(buffered(io.NewSectionReader(from, 0, in.Size)), zstd.WithDecoderConcurrency(1))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
+	if in.Packing != "zip" {
+		return openStream(io.NewSectionReader(from, 0, in.Size), in.Packing)
 	}
-	archive, err := zip.NewReader(&readAhead{from: from}, in.Size)
+	archive, err := zip.NewReader(&readAhead{from: from, buf: make([]byte, 0, min(in.Size, packedBuffer))}, in.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +60,37 @@ func openPacked(from io.ReaderAt, in flow.Input) (io.ReadCloser, error) {
 		return nil, err
 	}
 	return entry.Open()
+}
+
+const packedBuffer = 256 << 10
+
+// decoders are used again, since making one costs more than unpacking a small file.
+type decoders struct {
+	stored *bufio.Reader
+	gzip   gzip.Reader
+	zstd   *zstd.Decoder // nil until it is needed
+}
+
+var spareDecoders = sync.Pool{New: func() any { return &decoders{stored: bufio.NewReaderSize(nil, packedBuffer)} }}
+
+func openStream(stored io.Reader, packing string) (_ io.ReadCloser, err error) {
+	d, _ := spareDecoders.Get().(*decoders)
+	d.stored.Reset(stored)
+	release := func() error {
+		d.stored.Reset(nil)
+		spareDecoders.Put(d)
+		return nil
+	}
+	if packing == "gzip" {
+		return readCloser{&d.gzip, release}, d.gzip.Reset(d.stored)
+	}
+	if d.zstd == nil {
+		// It starts no goroutine, and so needs no closing.
+		if d.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)); err != nil {
+			return nil, err
+		}
+	}
+	return readCloser{d.zstd, release}, d.zstd.Reset(d.stored)
 }
 
 // onlyEntry returns the one file in an archive, passing over what macOS adds.
@@ -93,14 +118,10 @@ type readAhead struct {
 }
 
 func (r *readAhead) ReadAt(b []byte, offset int64) (n int, err error) {
-	const size = 256 << 10
-	if r.buf == nil {
-		r.buf = make([]byte, 0, size)
-	}
 	for n < len(b) {
 		at := offset + int64(n)
 		if at < r.start || at >= r.start+int64(len(r.buf)) {
-			got, err := r.from.ReadAt(r.buf[:size], at)
+			got, err := r.from.ReadAt(r.buf[:cap(r.buf)], at)
 			if r.buf, r.start = r.buf[:got], at; got == 0 {
 				return n, err
 			}
@@ -111,12 +132,15 @@ func (r *readAhead) ReadAt(b []byte, offset int64) (n int, err error) {
 }
 
 type unpacked struct {
-	io.ReadCloser
-	in flow.Input
+	content io.ReadCloser // nil once it is closed, as its decoder may serve another input by then
+	in      flow.Input
 }
 
-func (u unpacked) Read(b []byte) (int, error) {
-	n, err := u.ReadCloser.Read(b)
+func (u *unpacked) Read(b []byte) (int, error) {
+	if u.content == nil {
+		return 0, fs.ErrClosed
+	}
+	n, err := u.content.Read(b)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is damage, not the end
 		err = damaged(u.in, err)
 	}
@@ -124,8 +148,11 @@ func (u unpacked) Read(b []byte) (int, error) {
 }
 
 // Close frees the decoder. All that it could report is a failure of Read over again.
-func (u unpacked) Close() error {
-	_ = u.ReadCloser.Close()
+func (u *unpacked) Close() error {
+	if u.content != nil {
+		_ = u.content.Close()
+		u.content = nil
+	}
 	return nil
 }
 

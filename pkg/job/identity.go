@@ -67,29 +67,17 @@ func describeInputs(ctx context.Context, source flow.Source, field reflect.Value
 	if !flow.IsList(t) || !flow.IsInput(t.Elem()) {
 		return nil
 	}
-	var locations []string
+	var patterns []string
 	for _, pattern := range flow.Elements(field) {
-		matches, err := source.Find(ctx, flow.AsInput(pattern).Location)
-		if err != nil {
-			return err
-		}
-		locations = append(locations, matches...)
+		patterns = append(patterns, flow.AsInput(pattern).Location)
 	}
-	inputs := make([]flow.Input, len(locations))
-	if err := flow.ForEach(len(inputs), func(i int) (err error) {
-		inputs[i], err = source.Describe(ctx, locations[i])
-		return err
-	}); err != nil {
+	inputs, err := flow.DescribeAll(ctx, source, patterns)
+	if err != nil {
 		return err
 	}
-	found, seen := reflect.New(t).Elem(), make(map[string]bool, len(inputs))
-	found.Grow(len(inputs))
-	for i, in := range inputs {
-		if !seen[in.Location] { // two patterns that match one file do not double it
-			seen[in.Location] = true
-			found.SetLen(len(seen))
-			found.Index(len(seen) - 1).Set(reflect.ValueOf(&inputs[i]).Elem().Convert(t.Elem()))
-		}
+	found := reflect.MakeSlice(t, len(inputs), len(inputs))
+	for i := range inputs {
+		found.Index(i).Set(reflect.ValueOf(&inputs[i]).Elem().Convert(t.Elem()))
 	}
 	field.Set(found)
 	return nil
