@@ -19,17 +19,18 @@ func Compile(stored string) (*flow.Job, error) {
 	if err != nil {
 		return nil, flow.Hint(fmt.Errorf("read the run's definition: %w", err), "use the version of Windrow that began the run")
 	}
-	compiled := job.New(d.Job, new(compiler).sequence(d.Steps, false)...).
+	var c compiler
+	compiled := job.New(d.Job, c.sequence(d.Steps, false)...).
 		With(job.Options{Repeatable: d.Repeatable, Hooks: step.Hooks{BeforeJob: d.begin}}).Compile()
-	compiled.Definition, compiled.Bind, compiled.Parse, compiled.Undo = stored, bind, keepParams, d.undo
+	compiled.Definition, compiled.Bind, compiled.Parse, compiled.Undo = stored, c.bind, keepParams, d.undo
 	if compiled.Revision, err = d.revision(); err != nil {
 		return nil, err
 	}
 	return compiled, compiled.Problem
 }
 
-// compiler numbers the load steps as it meets them.
-type compiler struct{ loads int }
+// compiler lists the load steps as it meets them.
+type compiler struct{ loads []load.Describer }
 
 // sequence compiles steps that run in order. late says that others have run before them.
 func (c *compiler) sequence(steps []stepDefinition, late bool) []step.Step[params] {
@@ -51,9 +52,10 @@ func (c *compiler) step(s stepDefinition, late bool) step.Step[params] {
 		}
 		return job.Parallel(branches...)
 	case s.Load != nil:
-		n := c.loads
-		c.loads++
-		return s.adapt(load.Step(s.Name, *s.Load, func(p params) load.Inputs { return p.share(n) }), late)
+		n := len(c.loads)
+		compiled := load.Step(s.Name, *s.Load, func(p params) load.Inputs { return p.share(n) })
+		c.loads = append(c.loads, compiled.Node.Output.(load.Describer)) //nolint:errcheck,forcetypeassert // that of every load is
+		return s.adapt(compiled, late)
 	case s.Export != nil:
 		return s.adapt(export.Step[params](s.Name, *s.Export), late)
 	default:

@@ -5,9 +5,9 @@ package jobfile
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"iter"
 	"path/filepath"
 	"strings"
@@ -119,6 +119,11 @@ func (d definition) revision() (string, error) {
 }
 
 func digest(parts []string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:16])
+	hash := sha256.New()
+	var framed []byte
+	for _, part := range parts {
+		framed = append(binary.AppendUvarint(framed[:0], uint64(len(part))), part...)
+		hash.Write(framed)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
 }

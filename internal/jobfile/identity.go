@@ -19,7 +19,7 @@ type params struct {
 	Shares []int        `json:"shares,omitempty"` // how many of the files each load step has, in order
 }
 
-// plain checks and binds params as those of any Go job.
+// plain checks params as those of any Go job.
 var plain = job.New[params]("plain").Compile()
 
 func (d definition) params() params {
@@ -52,33 +52,34 @@ func checkStorable(words []string) error {
 }
 
 // bind expands each load step's patterns on their own, since two steps may read one file.
-func bind(ctx context.Context, source flow.Source, raw flow.JSON) (all flow.Binding, err error) {
+func (c *compiler) bind(ctx context.Context, source flow.Source, raw flow.JSON) (all flow.Binding, err error) {
 	given, err := flow.Decode[params](raw)
 	if err != nil {
 		return all, err
 	}
-	parts, bound := []params{{Values: given.Values}}, params{Values: given.Values}
-	for n := range given.Shares {
-		share := given.share(n)
-		parts = append(parts, params{Files: given.Files[share.First:][:share.Count]})
+	if _, err := plain.Encode(given); err != nil {
+		return all, err
 	}
-	for i, part := range parts {
-		encoded, err := plain.Encode(part)
+	bound := params{Values: given.Values}
+	all.Key = digest(given.Values)
+	all.Locator = all.Key
+	for n := range c.loads {
+		share := given.share(n)
+		patterns := make([]string, share.Count)
+		for i := range patterns {
+			patterns[i] = given.Files[share.First+i].Location
+		}
+		inputs, err := c.loads[n].DescribeAll(ctx, source, patterns)
 		if err != nil {
 			return all, err
 		}
-		one, err := plain.Bind(ctx, source, encoded)
-		if err != nil {
-			return all, err
+		digests, locations := make([]string, len(inputs)), make([]string, len(inputs))
+		bound.Files, bound.Shares = slices.Grow(bound.Files, len(inputs)), append(bound.Shares, len(inputs))
+		for i, in := range inputs {
+			digests[i], locations[i], bound.Files = in.Digest, in.Location, append(bound.Files, file.Input{Location: in.Location})
 		}
-		all.Key, all.Locator = digest([]string{all.Key, one.Key}), digest([]string{all.Locator, one.Locator})
-		all.Inputs, bound.Files = append(all.Inputs, one.Inputs...), slices.Grow(bound.Files, len(one.Inputs))
-		for _, in := range one.Inputs {
-			bound.Files = append(bound.Files, file.Input{Location: in.Location})
-		}
-		if i > 0 {
-			bound.Shares = append(bound.Shares, len(one.Inputs))
-		}
+		all.Key, all.Locator = digest([]string{all.Key, digest(digests)}), digest([]string{all.Locator, digest(locations)})
+		all.Inputs = append(all.Inputs, inputs...)
 	}
 	all.Params, err = json.Marshal(bound)
 	return all, err

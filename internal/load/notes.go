@@ -15,7 +15,7 @@ type Layout struct {
 	Format    file.Format `json:"format"`
 	Delimiter byte        `json:"delimiter,omitempty"`
 	Header    string      `json:"header,omitempty"` // with no line end
-	Locations []string    `json:"locations"`
+	Locations []string    `json:"locations"`        // none if it is the layout of every input
 }
 
 // Same reports whether the records of both layouts can share a file.
@@ -42,6 +42,9 @@ func (l *loader) storeLayouts(ctx context.Context, env *step.Env, sources []sour
 			at, layouts = len(layouts), append(layouts, layout)
 		}
 		layouts[at].Locations = append(layouts[at].Locations, s.Input.Location)
+	}
+	if len(layouts) == 1 {
+		layouts[0].Locations = nil
 	}
 	return env.Engine.StoreNote(ctx, layoutsNote(l.name), asJSON(layouts))
 }

@@ -69,10 +69,13 @@ func (l *loader) split(ctx context.Context, env *step.Env, table string, first i
 	share := total / int64(partition.ForBytes(env, total))
 	var parts []part
 	filled := share
-	for _, whole := range sources {
-		pieces, err := l.cut(ctx, env, whole, int(float64(whole.Input.Size+opening)/float64(max(share, 1))+0.5))
-		if err != nil {
-			return nil, err
+	for i := range sources {
+		pieces := sources[i : i+1]
+		if n := int(float64(sources[i].Input.Size+opening)/float64(max(share, 1)) + 0.5); n > 1 && sources[i].Format != file.FormatJSONArray {
+			var err error
+			if pieces, err = l.cut(ctx, env, sources[i], n); err != nil {
+				return nil, err
+			}
 		}
 		for _, piece := range pieces {
 			weight := opening + cmp.Or(piece.Size(), piece.Input.Size)
@@ -88,9 +91,6 @@ func (l *loader) split(ctx context.Context, env *step.Env, table string, first i
 
 // cut makes about n ranges of an input, if it can be entered in the middle.
 func (l *loader) cut(ctx context.Context, env *step.Env, whole source, n int) (pieces []source, err error) {
-	if n < 2 || whole.Format == file.FormatJSONArray {
-		return []source{whole}, nil
-	}
 	own := *env
 	own.Grid = n
 	if whole.Format == file.FormatCSV {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -17,7 +16,8 @@ import (
 // lastSurvey is kept because admission, the scan and the load all ask for the same.
 type lastSurvey struct {
 	sync.Mutex
-	sources []source
+	sources        []source
+	maxRecordBytes int // the setting that they were sampled with
 }
 
 // glimpse is what the first records of an input show.
@@ -32,39 +32,93 @@ type glimpse struct {
 func (l *loader) survey(ctx context.Context, env *step.Env, which Inputs) ([]source, error) {
 	l.surveyed.Lock()
 	defer l.surveyed.Unlock()
+	if env.Step == l.name { // the plan of the load itself is the last to ask
+		defer func() { l.surveyed.sources = nil }()
+	}
 	inputs := which.of(env)
-	if slices.EqualFunc(l.surveyed.sources, inputs, func(s source, in flow.Input) bool { return s.Input == file.Input(in) && in.Version != "" }) {
-		return l.surveyed.sources, nil
+	known, limit := l.surveyed.sources, env.Engine.Settings.MaxRecordBytes
+	same := func(s source, in flow.Input) bool { return s.Input == file.Input(in) && in.Version != "" }
+	if len(known) != len(inputs) || limit != l.surveyed.maxRecordBytes {
+		known = nil
+	} else if slices.EqualFunc(known, inputs, same) {
+		return known, nil
 	}
-	sources, err := l.surveyAll(ctx, env, inputs)
-	if ctx.Err() == nil { // or a sample may have been cut short
-		l.surveyed.sources = sources
-	}
-	return sources, err
-}
-
-// surveyAll looks at the start of each input, several at a time. Of several failures, it returns the first input's.
-func (l *loader) surveyAll(ctx context.Context, env *step.Env, inputs []flow.Input) ([]source, error) {
+	// Of several failures, this returns the first input's.
 	sources := make([]source, len(inputs))
-	err := flow.ForEachWith(len(inputs), func() func(int) error {
-		own, held := *env, &rereader{Source: env.Engine.Source}
-		own.Engine = &flow.Engine{Records: env.Engine.Records, Settings: env.Engine.Settings, Source: held}
-		var last *source
+	copy(sources, known)
+	if err := flow.ForEachWith(len(inputs), func() func(int) error {
+		v := l.newSurveyor(env, sources)
 		return func(i int) error {
-			s := &sources[i]
-			s.Input, s.File = file.Input(inputs[i]), i
-			if err := l.surveyOne(ctx, &own, held, s, 1000/len(inputs)); err != nil {
-				return err
+			if same(sources[i], inputs[i]) {
+				return nil
 			}
-			s.borrow(last)
-			last = s
-			return nil
+			return v.survey(ctx, i, inputs[i])
 		}
-	})
-	if err != nil {
+	}); err != nil {
 		return nil, err
 	}
+	if ctx.Err() == nil { // or a sample may have been cut short
+		l.surveyed.sources, l.surveyed.maxRecordBytes = sources, limit
+	}
 	return sources, nil
+}
+
+// Describer is the Output of a [Step]. It finds the step's inputs, as flow.DescribeAll does.
+type Describer interface {
+	DescribeAll(ctx context.Context, from flow.Source, patterns []string) ([]flow.Input, error)
+}
+
+// DescribeAll surveys each small input while it is in memory. One that fails is left to
+// survey, which says why once the run gets that far.
+func (l *loader) DescribeAll(ctx context.Context, from flow.Source, patterns []string) ([]flow.Input, error) {
+	var sources []source
+	inputs, err := flow.DescribeAllWith(ctx, from, patterns, func(locations int) flow.Describer {
+		if sources == nil {
+			sources = make([]source, locations)
+		}
+		v := l.newSurveyor(&step.Env{Engine: &flow.Engine{Source: from}}, sources)
+		return func(i int, location string) (flow.Input, error) {
+			in, err := v.reader.describe(ctx, location)
+			if err == nil && in == v.reader.held && v.survey(ctx, i, in) != nil {
+				sources[i] = source{}
+			}
+			return in, err
+		}
+	})
+	if err == nil && ctx.Err() == nil {
+		l.surveyed.Lock()
+		defer l.surveyed.Unlock()
+		l.surveyed.sources, l.surveyed.maxRecordBytes = sources, 0
+	}
+	return inputs, err
+}
+
+// surveyor is one of the goroutines that fill in sources.
+type surveyor struct {
+	loader  *loader
+	env     step.Env // opens inputs through reader
+	reader  rereader
+	sources []source
+	last    *source
+}
+
+func (l *loader) newSurveyor(env *step.Env, sources []source) *surveyor {
+	v := &surveyor{loader: l, env: *env, reader: rereader{Source: env.Engine.Source}, sources: sources}
+	v.env.Engine = &flow.Engine{Records: env.Engine.Records, Settings: env.Engine.Settings, Source: &v.reader}
+	return v
+}
+
+// survey looks at the start of the ith input.
+func (v *surveyor) survey(ctx context.Context, i int, in flow.Input) error {
+	s := &v.sources[i]
+	*s = source{File: i}
+	s.Input = file.Input(in)
+	if err := v.loader.surveyOne(ctx, &v.env, &v.reader, s, 1000/len(v.sources)); err != nil {
+		return err
+	}
+	s.borrow(v.last)
+	v.last = s
+	return nil
 }
 
 // borrow drops what s has in common with another source, which may be nil, in favour of that one's copy.
@@ -101,49 +155,6 @@ func (l *loader) surveyOne(ctx context.Context, env *step.Env, held *rereader, s
 			"pass --spaces trim or --spaces keep")
 	}
 	return err
-}
-
-// rereader holds a small input in memory, since a survey opens it several times.
-type rereader struct {
-	flow.Source
-	held    flow.Input
-	content bytes.Buffer
-}
-
-func (r *rereader) Open(ctx context.Context, in flow.Input, offset int64) (io.ReadCloser, error) {
-	const small = 256 << 10
-	if in != r.held && in.Size <= small {
-		r.held = flow.Input{}
-		r.content.Reset()
-		r.content.Grow(int(in.Size) + bytes.MinRead)
-		content, err := r.Source.Open(ctx, in, 0)
-		if err != nil {
-			return nil, err
-		}
-		// One that unpacks to more, or is damaged, is left to be read as a large one is.
-		if n, err := r.content.ReadFrom(io.LimitReader(content, small+1)); errors.Join(err, content.Close()) == nil && n <= small {
-			r.held = in
-		}
-	}
-	if in != r.held {
-		return r.Source.Open(ctx, in, offset)
-	}
-	return heldContent{bytes.NewBuffer(r.content.Bytes()[min(offset, int64(r.content.Len())):])}, nil
-}
-
-// heldContent has a buffer's Next, with which detection copies nothing.
-type heldContent struct{ *bytes.Buffer }
-
-func (heldContent) Close() error { return nil }
-
-// lacksCommas reports whether it is plain that no value of a CSV source holds a comma.
-func (r *rereader) lacksCommas(s *source) bool {
-	sign := byte(',')
-	if s.Dialect.Delimiter == ',' {
-		sign = '"'
-	}
-	return s.Format == file.FormatCSV && s.Dialect.Encoding == "" && r.held == flow.Input(s.Input) &&
-		bytes.IndexByte(r.content.Bytes()[min(s.Dialect.Start, int64(r.content.Len())):], sign) < 0
 }
 
 // sample learns from the first records. It leaves bad ones for the load to report.

@@ -82,9 +82,11 @@ func readTextHead(ctx context.Context, env *step.Env, in Input, encoding string)
 	}
 	defer content.Close()
 	var head []byte
-	if held, ok := content.(interface{ Next(n int) []byte }); ok { // it is in memory already
-		head = held.Next(dialectSample)
-	} else {
+	var inMemory bool
+	if held, ok := content.(interface{ Head(n int) ([]byte, bool) }); ok {
+		head, inMemory = held.Head(dialectSample)
+	}
+	if !inMemory {
 		head, err = io.ReadAll(io.LimitReader(content, dialectSample))
 	}
 	if err == nil && encoding == "" && (bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))) {
@@ -132,8 +134,10 @@ func detectDialect(head []byte, whole, tsv bool, options CSVOptions) (Dialect, e
 		body = body[max(len(body)-len(rest), 0):]
 	}
 
+	m, _ := samplers.Get().(*sampler)
+	defer m.release()
 	sample := func(delimiter byte) csvSample {
-		return sampleCSV(head, len(head)-len(body), whole, Dialect{Delimiter: delimiter, CR: cr}, 1)
+		return m.sample(head, len(head)-len(body), whole, Dialect{Delimiter: delimiter, CR: cr}, 1)
 	}
 	var s csvSample
 	if delimiter != 0 {

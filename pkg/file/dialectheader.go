@@ -25,7 +25,7 @@ func (s *csvSample) firstRow(noHeader bool) (int, error) {
 		}
 		return 0, s.titleOrNot(1, "a row")
 	}
-	*s = sampleCSV(s.head, s.start, s.whole, s.Dialect, maxSampleRows)
+	*s = s.sampler.sample(s.head, s.start, s.whole, s.Dialect, maxSampleRows)
 	if s.width == 1 {
 		if below := s.otherLoneHeader(); below > 0 && !s.exported {
 			return 0, s.titleOrNot(below, "the header")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/windrow-batch/windrow/internal/bytemap"
 	"github.com/windrow-batch/windrow/pkg/step"
@@ -20,12 +21,13 @@ const (
 // csvSample is the start of a file, cut by one delimiter.
 type csvSample struct {
 	Dialect
-	head  []byte
-	whole bool        // head is all of the file
-	start int         // where in head the cutting began
-	rows  []sampleRow // that are not blank
-	width int         // of most rows
-	fit   int         // how many have it
+	sampler *sampler
+	head    []byte
+	whole   bool        // head is all of the file
+	start   int         // where in head the cutting began
+	rows    []sampleRow // that are not blank
+	width   int         // of most rows
+	fit     int         // how many have it
 	// exported says that the file is written just as CSVEncoder writes one.
 	exported bool
 }
@@ -36,16 +38,33 @@ type sampleRow struct {
 	start, next int
 }
 
-// sampleCSV measures the first rows, and keeps the cells of as many as depth.
-func sampleCSV(head []byte, start int, whole bool, d Dialect, depth int) csvSample {
-	s := csvSample{Dialect: d, head: head, whole: whole, start: start}
-	s.rows = make([]sampleRow, 0, min(bytes.Count(head[:min(len(head), 16<<10)], []byte{'\n'})+1, maxSampleRows))
-	p, encoder := newCSVParser(d, 16), CSVEncoder{Delimiter: d.Delimiter}
-	var marks bytemap.Map
-	marks.Fill(head, d.Delimiter, '"')
+// sampler has the memory for the samples of one file, and then serves the next.
+type sampler struct {
+	marks  bytemap.Map
+	rows   []sampleRow // of all the samples
+	fields [16][]byte
+}
+
+var samplers = sync.Pool{New: func() any { return new(sampler) }}
+
+func (m *sampler) release() {
+	clear(m.rows)
+	clear(m.fields[:])
+	m.rows = m.rows[:0]
+	samplers.Put(m)
+}
+
+// sample measures the first rows, and keeps the cells of as many as depth.
+func (m *sampler) sample(head []byte, start int, whole bool, d Dialect, depth int) csvSample {
+	s := csvSample{Dialect: d, sampler: m, head: head, whole: whole, start: start}
+	m.rows = slices.Grow(m.rows, maxSampleRows)
+	s.rows = m.rows[len(m.rows):]
+	p, encoder := newCSVParser(d, 0), CSVEncoder{Delimiter: d.Delimiter}
+	p.fields = m.fields[:]
+	m.marks.Fill(head, d.Delimiter, '"')
 	var encoded []byte
 	for start < len(head) && len(s.rows) < maxSampleRows {
-		end, next := p.parse(head, marks, start, whole)
+		end, next := p.parse(head, m.marks, start, whole)
 		if next < 0 {
 			break
 		}
@@ -75,6 +94,7 @@ func sampleCSV(head []byte, start int, whole bool, d Dialect, depth int) csvSamp
 		}
 		s.rows = append(s.rows, row)
 	}
+	m.rows = m.rows[:len(m.rows)+len(s.rows)]
 	s.measure()
 	return s
 }
