@@ -8,9 +8,9 @@ import (
 
 // loadSuite times large loads into an existing table, which is empty and has no index.
 var loadSuite = suite{"load", []benchCase{
-	single("load-csv", loading{shape: narrow, format: csv, loaders: true}.run),
-	single("load-text", loading{shape: wide, format: csv, loaders: true}.run),
-	single("load-jsonl", loading{shape: narrow, format: jsonLines, loaders: true}.run),
+	single("load-csv", loading{shape: narrow, format: csv}.run),
+	single("load-text", loading{shape: wide, format: csv}.run),
+	single("load-jsonl", loading{shape: narrow, format: jsonLines}.run),
 }}
 
 // A loading is the work of bringing files into a table.
@@ -26,8 +26,8 @@ type loading struct {
 
 	flags           []string // of manager load
 	byFloor, byPsql recipe
-	loaders         bool // the other loaders can do it too
-	rejects         bool // of the other loaders, only pgloader can
+	multiline       bool // values hold many line ends, at which timescaledb-parallel-copy cuts its batches
+	rejects         bool // rows must be set aside, which of the other loaders only pgloader can do
 }
 
 // ways returns the ways to Windrow that a race has, given the input's path and the arguments of manager load or export.
@@ -65,10 +65,11 @@ func (l loading) race(ctx context.Context, s *server, opts options, ours ways) (
 		contenders[i].reads = []string{path}
 	}
 	contenders = append(contenders, floor(ctx, s, ref, l.byFloor), clientFloor(s, ref, l.byFloor), psqlLoader(s, sh.table, path, l.format, l.byPsql))
-	if l.loaders {
-		contenders = append(contenders, parallelCopy(s, sh.table, path))
+	plain := l.byPsql.note == "" // a COPY is all that it takes
+	if plain && !l.multiline {
+		contenders = append(contenders, parallelCopy(s, sh.table, path, l.format))
 	}
-	if l.loaders || l.rejects {
+	if plain && l.format.feed == "" || l.rejects {
 		contenders = append(contenders, pgloader(s, sh.table, path).onRequest()) // it takes minutes
 	}
 	for i, c := range contenders {

@@ -110,17 +110,26 @@ func programOf(command string) []string {
 	return words[:min(len(words), 1)]
 }
 
-func parallelCopy(s *server, t table, path string) contender {
-	args := []string{"--connection=", "--file=" + path, fmt.Sprint("--workers=", runtime.NumCPU()), "--batch-size=20000"}
-	note := strings.Join(args[2:], " ")
+func parallelCopy(s *server, t table, path string, f format) contender {
+	args := []string{"--connection=", fmt.Sprint("--workers=", runtime.NumCPU()), "--batch-size=20000"}
+	note := strings.Join(args[1:], " ")
 	if isJSONLines(path) {
 		args = append(args, "--split=\x02", "--quote=\x01", "--escape=\x01")
-	} else {
+	} else if f.options == csvOptions {
 		args = append(args, "--skip-header")
 	}
-	return peerLoader(s, t, path, parallelCopyName, note, func(ctx context.Context, table string) (measurement, error) {
-		return runPeer(ctx, s, parallelCopyName, append(args, "--table="+table)...)
+	if f.feed != "" {
+		note += ", after `" + f.feed + " … |`"
+	}
+	c := peerLoader(s, t, path, parallelCopyName, note, func(ctx context.Context, table string) (measurement, error) {
+		if f.feed != "" {
+			pipe := f.feed + " " + shellWord(path) + ` | "$0" "$@"`
+			return runPeer(ctx, s, "sh", slices.Concat([]string{"-c", pipe, parallelCopyName, "--table=" + table}, args)...)
+		}
+		return runPeer(ctx, s, parallelCopyName, append(args, "--file="+path, "--table="+table)...)
 	})
+	c.needs = append(c.needs, programOf(f.feed)...)
+	return c
 }
 
 func pgloader(s *server, t table, path string) contender {

@@ -9,7 +9,7 @@ import (
 var shapesSuite = suite{"shapes", []benchCase{
 	single("two-columns", loading{shape: twoColumns, format: csv}.run),
 	single("200-columns", loading{shape: manyColumns, format: csv}.run),
-	single("large-records", loading{shape: largeRecords, format: csv}.run),
+	single("large-records", loading{shape: largeRecords, format: csv, multiline: true}.run),
 	single("small-files", loading{shape: narrow.sized(10_000 * smallFileRows), format: smallFiles}.run),
 	single("gzip", loading{shape: narrow.sized(1_000_000), format: gzipCSV}.run),
 	single("zstd", loading{shape: narrow.sized(1_000_000), format: zstdCSV}.run),
