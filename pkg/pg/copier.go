@@ -93,12 +93,11 @@ func (c *copier) copy(ctx context.Context, tx pgx.Tx, count int, appendRows appe
 // rowsPerCopy cuts a short chunk into several COPYs. In the binary format
 // the server gathers up to 1,000 rows however long they are, at a cost that grows
 // with the square of their number, and that only a much longer COPY earns back.
-// Many columns make a COPY dearer to start.
 func (c *copier) rowsPerCopy(count int) int {
 	if count > 4000 || c.selfReferring { // a row may refer to a later one of its statement
 		return count
 	}
-	return max(160, 4*len(c.row.columns))
+	return 160
 }
 
 var copyUnescaper = strings.NewReplacer(`\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r")
