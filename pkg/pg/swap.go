@@ -86,9 +86,15 @@ func (d destination) exchange(ctx context.Context, env *flow.Env, tx pgx.Tx, sta
 	if err := d.checkUnobserved(ctx, env, tx); err != nil {
 		return err
 	}
-	// GRANT and REVOKE take no lock on the table, but cannot get past its renaming.
 	aside := stagingName(env, d) + "_old"
-	if _, err := tx.Exec(ctx, fmt.Sprintf("LOCK TABLE %s NOWAIT; ALTER TABLE %[1]s RENAME TO %s", d.sqlName, quote(aside))); err != nil {
+	err := execAll(ctx, tx, []string{
+		// Readers wait from here to the commit, so this transaction must not, nor may it outlast a frozen process.
+		"SET LOCAL lock_timeout = '100ms'", "SET LOCAL idle_in_transaction_session_timeout = '5s'",
+		"LOCK TABLE " + d.sqlName + " NOWAIT",
+		// GRANT and REVOKE take no lock on the table, but cannot get past its renaming.
+		"ALTER TABLE " + d.sqlName + " RENAME TO " + quote(aside),
+	})
+	if err != nil {
 		return err
 	}
 	old, staged, err := shapesOf(ctx, tx, Name(d.schema, aside), staging, true)
