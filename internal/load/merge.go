@@ -108,4 +108,3 @@ func (l *loader) merge(ctx context.Context, env *flow.Env, tx pgx.Tx, t *table) 
 	merged.Unchanged = rows - merged.New - merged.Changed
 	return env.Engine.SetNote(ctx, tx, flow.MergedNote(l.name), asJSON(merged))
 }
-

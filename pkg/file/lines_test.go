@@ -160,7 +160,7 @@ func TestAnyNumberOfPartitionsGivesTheSameLines(t *testing.T) {
 
 func TestSplitManyFollowsTheBytes(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ files, size, parts int }{{0, 0, 0}, {3, 10, 1}, {10_000, 100, 4}, {1, 100 << 20, 4}, {1, 640 << 20, 10}} {
+	for _, c := range []struct{ files, size, parts int }{{0, 0, 0}, {3, 10, 1}, {10_000, 100, 4}, {1, 100 << 20, 4}, {1, 640 << 20, 12}, {1, 1 << 30, 16}} {
 		parts, err := SplitMany(t.Context(), steptest.Env(t), slices.Repeat([]Input{{Version: "1", Size: int64(c.size)}}, c.files)...)
 		if err != nil || len(parts) != c.parts || slices.Concat(parts...).Size() != int64(c.files*c.size) {
 			t.Errorf("%+v: %d parts, %v", c, len(parts), err)
