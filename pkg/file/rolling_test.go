@@ -35,7 +35,9 @@ func noError(t testing.TB, err error) {
 
 func appendInt(dst []byte, n int) ([]byte, error) { return strconv.AppendInt(dst, int64(n), 10), nil }
 
-func intWriter() *rolling[int] { return Rolling(appendInt).(*rolling[int]) }
+func rollingOf[T any](encode func([]byte, T) ([]byte, error)) *rolling[T] {
+	return Rolling(encode).(*rolling[T]) //nolint:errcheck // it makes no other kind
+}
 
 func countFooter(items int64) string { return fmt.Sprintf("](%d)", items) }
 
@@ -164,7 +166,7 @@ func TestRollingAtEveryCheckpoint(t *testing.T) {
 				s, last := stageOutput(t, c.output), new(Rolled)
 				return steptest.Target[int, Rolled, map[string]string]{
 					Env:    s.env,
-					Writer: func() step.Writer[int, Rolled] { return recording{intWriter(), last} },
+					Writer: func() step.Writer[int, Rolled] { return recording{rollingOf(appendInt), last} },
 					Output: func() map[string]string {
 						folderHolds(t, s.folder(), nil)
 						noError(t, endingsOf("test").Set(s.env, ending{Rolled: *last}))
@@ -320,7 +322,7 @@ func TestUnsavedPartitionStartsOver(t *testing.T) {
 func TestFormerOwnerChangesNothing(t *testing.T) {
 	t.Parallel()
 	s, ctx := stageOutput(t, Output{Path: "out.txt", ItemLimit: 2}), t.Context()
-	former, next := intWriter(), intWriter()
+	former, next := rollingOf(appendInt), rollingOf(appendInt)
 	noError(t, former.Open(ctx, s.env, Rolled{}))
 	noError(t, former.Write(ctx, nil, []int{1, 2, 3}))
 	noError(t, next.Open(ctx, s.env, former.Checkpoint()))
@@ -425,7 +427,7 @@ func TestFullDiskFailsCleanlyAndResumes(t *testing.T) {
 		}
 	}
 	s, ctx := stageOutput(t, Output{Path: "out.txt"}), t.Context()
-	w, many := intWriter(), slices.Repeat([]int{7}, 300)
+	w, many := rollingOf(appendInt), slices.Repeat([]int{7}, 300)
 	noError(t, errors.Join(w.Open(ctx, s.env, Rolled{}), w.Write(ctx, nil, []int{1, 2})))
 	at := w.Checkpoint()
 	full(func() error { return w.Write(ctx, nil, many) })
@@ -465,7 +467,7 @@ func BenchmarkRolling(b *testing.B) {
 	var publishing time.Duration
 	for b.Loop() {
 		s := stageOutput(b, Output{Path: "out.txt", Manifest: true})
-		w := Rolling(func(dst []byte, row string) ([]byte, error) { return append(dst, row...), nil }).(*rolling[string])
+		w := rollingOf(func(dst []byte, row string) ([]byte, error) { return append(dst, row...), nil })
 		noError(b, w.Open(b.Context(), s.env, Rolled{}))
 		for range chunks {
 			noError(b, w.Write(b.Context(), nil, rows))
