@@ -28,7 +28,7 @@ func (a *app) addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.BoolVar(&f.okIfDone, "ok-if-done", false, "exit with 0, not 4, if the same run has already completed")
 	flags.BoolVar(&given.AllowShrink, "allow-shrink", false, "allow a table to be replaced by one with less than half its rows")
 	flags.BoolVar(&f.Detach, "detach", false, "leave the run to a resident manager (see serve), and print its id")
-	partitions := flags.Int("partitions", 0, "split each step into `N` partitions; by default several for each worker slot")
+	partitions := flags.Int("partitions", 0, "split each step into `N` partitions; by default one or more for each worker slot")
 	chunkSize := flags.Int("chunk-size", 0, "commit after at most `N` records; by default the step decides")
 	maxRecord := flags.String("max-record-size", "", "reject a record that is longer than this `size` (default 64MiB)")
 	flags.StringVar(&given.Timeout, "timeout", "", "fail, resumably, after this `duration`, such as 90s or 2h")

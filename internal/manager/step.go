@@ -74,7 +74,10 @@ func (r *run) plan(ctx context.Context, node *flow.Node, in scope) (step int64, 
 	return step, err
 }
 
-// grid is several partitions for each slot, so that a late or slow worker evens out.
+// perSlot is several partitions, so that a late worker or a long partition evens out.
+const perSlot = 4
+
+// grid is how many partitions a step is asked for.
 func (r *run) grid(ctx context.Context, node *flow.Node) (int, error) {
 	if wanted := r.owner.Execution.Settings.Partitions; wanted > 0 {
 		return wanted, nil
@@ -83,14 +86,29 @@ func (r *run) grid(ctx context.Context, node *flow.Node) (int, error) {
 		return capacity, nil // each partition costs a start
 	}
 	if lanes := r.lanes(node); lanes > 0 {
-		return lanes, nil // none is late or slow, so more would only cost their opening
+		return gridForLanes(lanes, r.owner.Execution.Inputs), nil
 	}
 	workers, err := r.crew(ctx)
 	slots := 0
 	for _, w := range workers {
 		slots += w.Slots
 	}
-	return 4 * max(slots, 2), err
+	return perSlot * max(slots, 2), err
+}
+
+// gridForLanes is one partition for each lane if the shares come out equal, as more would only
+// cost their opening. Shares of several files do not: each is off by up to half a file, and what
+// they leave over runs alone.
+func gridForLanes(lanes int, inputs []flow.Input) int {
+	var total, largest int64
+	for _, in := range inputs {
+		total, largest = total+in.Size, max(largest, in.Size)
+	}
+	share, leftOver := total/int64(lanes), int64(lanes)*largest/2
+	if len(inputs) > 1 && leftOver > share/20 {
+		return perSlot * lanes
+	}
+	return lanes
 }
 
 // lanes is how many partitions of an even step this process should run at once. It is 0 for

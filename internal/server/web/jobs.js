@@ -37,7 +37,7 @@ export function jobsPage({draw}) {
     h('form.body', {onsubmit: submitted(form => launch(job, form))},
       h('.fields', {}, job.params.map(input),
         field('Rejects to allow', h('input', {name: 'max_rejects', type: 'number', min: 0}), 'bad records that each step may set aside'),
-        field('Partitions', h('input', {name: 'partitions', type: 'number', min: 1}), 'by default, several for each worker slot')),
+        field('Partitions', h('input', {name: 'partitions', type: 'number', min: 1}), 'by default, one or more for each worker slot')),
       refused?.job === job.name && problemNotice('The run was not started', refused.problem),
       h('.line', {},
         h('label.check', {}, h('input', {type: 'checkbox', name: 'again'}), 'Start over, even if this run has completed or could resume'),
