@@ -28,14 +28,14 @@ var mayImport = map[string]string{
 	"internal/worker":  "pkg/repo pkg/messaging internal/flow",
 	"internal/arxiv":   public,
 	"internal/jobfile": "internal/sqlscript internal/load internal/export internal/flow " + public,
-	"internal/load":    "internal/pglock internal/flow " + public,
+	"internal/load":    "internal/bytemap internal/pgfamily internal/pglock internal/flow " + public,
 	"internal/export":  "internal/flow " + public,
 	"internal/monitor": "internal/engine internal/worker internal/flow pkg/repo",
 	"internal/pglock":  "internal/flow",
 	"internal/source":  "internal/flow",
-	"pkg/repo":         "internal/flow",
+	"pkg/repo":         "internal/flow internal/pooler",
 	"pkg/messaging":    "internal/flow",
-	"pkg/pg":           "internal/sqlscript internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pglock internal/bytemap",
+	"pkg/pg":           "internal/sqlscript internal/pooler pkg/job pkg/partition pkg/step internal/flow internal/pgfamily internal/pglock internal/bytemap",
 	"pkg/file":         "pkg/job pkg/partition pkg/step internal/flow internal/bytemap",
 	"pkg/job":          "pkg/step internal/flow",
 	"pkg/partition":    "pkg/step internal/flow",
@@ -44,7 +44,7 @@ var mayImport = map[string]string{
 	"internal/launcher":            "internal/flow pkg/repo pkg/messaging",
 	"internal/launcher/kubernetes": "internal/launcher internal/flow",
 
-	"internal/flow": "", "internal/bytemap": "", "internal/embedded": "", "internal/pooler": "", "internal/sqlscript": "",
+	"internal/flow": "", "internal/bytemap": "", "internal/embedded": "", "internal/pgfamily": "", "internal/pooler": "", "internal/sqlscript": "",
 }
 
 // listPackages returns a field of each package, with the module's own named by their folders.

@@ -107,8 +107,9 @@ func (e *Encoder) appendBinary(ctx context.Context, buf []byte, texts [][]byte, 
 		limits = review.Limits
 	}
 	buf = binary.BigEndian.AppendUint16(buf, uint16(len(texts)))
+	var ok bool
 	for i, text := range texts {
-		before, ok := len(buf), false
+		before := len(buf)
 		if text == nil {
 			buf = appendLength(buf, -1)
 			continue
