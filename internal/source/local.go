@@ -7,7 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -31,17 +34,29 @@ func findLocal(pattern string) ([]string, error) {
 
 func hidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
 
+// localFile fails a read if the file has been written to since it was opened, so
+// that no chunk ever mixes two versions.
+type localFile struct {
+	*os.File
+	size     int64
+	modified time.Time
+}
+
+// With O_NONBLOCK, package os is spared four calls to set and unset it.
+const openFlags = os.O_RDONLY | syscall.O_NONBLOCK
+
 // reopenLocal is a quicker openLocal for a file that is as it was described.
 func reopenLocal(in flow.Input) (_ object, ok bool) {
-	file, err := openFile(in.Location)
+	file, err := os.OpenFile(in.Location, openFlags, 0)
 	if err != nil {
 		return nil, false
 	}
-	if file.state, err = file.stateNow(); err != nil || !file.state.is(in.Version) {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || version(info) != in.Version {
 		file.Close()
 		return nil, false
 	}
-	return file, true
+	return localFile{file, info.Size(), info.ModTime()}, true
 }
 
 func openLocal(location string) (object, flow.Input, error) {
@@ -49,24 +64,24 @@ func openLocal(location string) (object, flow.Input, error) {
 	if err != nil {
 		return nil, flow.Input{}, err
 	}
-	// Before opening, which would disturb a pipe.
-	state, err := stateAt(path)
+	// Before opening, which would block on a pipe.
+	info, err := os.Stat(path)
 	if err != nil {
 		return nil, flow.Input{}, explainOpen(path, err)
 	}
-	if state.folder {
+	if info.IsDir() {
 		return nil, flow.Input{}, flow.Hint(fmt.Errorf("%s is a folder", path), "name the file in it")
 	}
-	if !state.regular {
+	if !info.Mode().IsRegular() {
 		return nil, flow.Input{}, flow.Hint(fmt.Errorf("%s is a pipe or a device, which cannot be split or resumed", path),
 			"save the data to a file first")
 	}
-	file, err := openFile(path)
+	file, err := os.OpenFile(path, openFlags, 0)
 	if err != nil {
 		return nil, flow.Input{}, explainOpen(path, err)
 	}
-	file.state = state
-	return file, flow.Input{Location: path, Size: state.size, Version: state.version()}, nil
+	in := flow.Input{Location: path, Size: info.Size(), Version: version(info)}
+	return localFile{file, info.Size(), info.ModTime()}, in, nil
 }
 
 func explainOpen(path string, err error) error {
@@ -77,4 +92,20 @@ func explainOpen(path string, err error) error {
 		return flow.Hint(fmt.Errorf("%s: permission denied", path), "let this user read the file and the folders above it")
 	}
 	return err
+}
+
+func version(info fs.FileInfo) string {
+	return strconv.FormatInt(info.Size(), 10) + " bytes, modified " + info.ModTime().UTC().Format(time.RFC3339Nano)
+}
+
+func (f localFile) ReadAt(b []byte, offset int64) (int, error) {
+	n, readErr := f.File.ReadAt(b, offset)
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if info.Size() != f.size || !info.ModTime().Equal(f.modified) {
+		return 0, changed(f.Name())
+	}
+	return n, readErr
 }

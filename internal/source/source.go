@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -189,7 +190,7 @@ func Check(ctx context.Context, source flow.Source, in flow.Input) error {
 // CheckVersion is Check for a caller that will not read in, which spares opening a local file.
 func CheckVersion(ctx context.Context, source flow.Source, in flow.Input) error {
 	if _, plain := source.(Files); plain && !isRemote(in.Location) {
-		if state, err := stateAt(in.Location); err == nil && state.is(in.Version) {
+		if info, err := os.Stat(in.Location); err == nil && version(info) == in.Version {
 			return nil
 		}
 	}
