@@ -46,7 +46,7 @@ func CSV(r CSVRange) step.Reader[Row, Offset] { return &keptRows{csvReader: newC
 func CSVInPlace(r CSVRange) step.Reader[*Row, Offset] { return newCSVReader(r) }
 
 func newCSVReader(r CSVRange) *csvReader {
-	return &csvReader{span: r, windowReader: windowReader{size: textWindowSize, recycles: true}}
+	return &csvReader{span: r, windowReader: windowReader{size: textWindowSize}}
 }
 
 type keptRows struct {

@@ -86,37 +86,23 @@ func (w *textWindow) skip(ctx context.Context, set string) error {
 // windowReader is what the readers that work on a textWindow have in common.
 type windowReader struct {
 	textWindow
-	size   int // of the window at first
+	size   int // of the window at first, up to textWindowSize
 	limit  int // of a record
 	origin step.Origin
 
-	recycles bool // nothing points into the window once the reader is closed
-	borrowed *smallWindow
+	borrowed *[textWindowSize]byte // until Close, so nothing may point into the window after that
 }
 
-type smallWindow [32 << 10]byte
-
-var smallWindows = sync.Pool{New: func() any { return new(smallWindow) }}
-
-// buffer returns the memory for a window. That for a small file serves the next one too.
-func (r *windowReader) buffer(size int) []byte {
-	if !r.recycles || size > len(smallWindow{}) {
-		return make([]byte, 0, size)
-	}
-	r.borrowed, _ = smallWindows.Get().(*smallWindow)
-	return r.borrowed[:0:size]
-}
+// spareWindows are used again, since making one costs more than reading a small file.
+var spareWindows = sync.Pool{New: func() any { return new([textWindowSize]byte) }}
 
 func (r *windowReader) open(ctx context.Context, env *step.Env, in Input, encoding string, offset int64, mark byte) error {
 	content, err := openDecoded(ctx, env, in, encoding, offset)
 	if err != nil {
 		return err
 	}
-	size := r.size
-	if in.Version != "" && in.Packing == "" && encoding == "" { // with room to meet the end, in one of many small files
-		size = int(min(int64(size), in.Size+1))
-	}
-	r.textWindow = newTextWindow(content, offset, r.buffer(size), mark)
+	r.borrowed, _ = spareWindows.Get().(*[textWindowSize]byte)
+	r.textWindow = newTextWindow(content, offset, r.borrowed[:0:r.size], mark)
 	r.limit = min(cmp.Or(env.Engine.Settings.MaxRecordBytes, DefaultMaxRecordBytes), 1<<30) // a Row counts in 32 bits
 	r.origin = step.Origin{Input: env.Engine.Current(flow.Input(in)).Location, Unit: flow.UnitByte}
 	if encoding != "" {
@@ -134,7 +120,7 @@ func (r *windowReader) Origin() *step.Origin { return &r.origin }
 
 func (r *windowReader) Close() error {
 	if r.borrowed != nil {
-		smallWindows.Put(r.borrowed)
+		spareWindows.Put(r.borrowed)
 		r.borrowed, r.buf = nil, nil
 	}
 	return r.content.Close()

@@ -88,3 +88,23 @@ func TestJSONArrayResumesAndRejectsWhatIsTooLong(t *testing.T) {
 		}
 	}
 }
+
+func TestAnElementOutlastsTheWindowThatItWasReadIn(t *testing.T) {
+	t.Parallel()
+	env := steptest.Env(t)
+	var kept []Line
+	for _, text := range []string{`["first"]`, `["other"]`, `[3]`} {
+		r := JSONArray(savedInput(t, env, "in.json", text))
+		if err := r.Open(t.Context(), env, Offset{}); err != nil {
+			t.Fatal(err)
+		}
+		line, err := r.Read(t.Context())
+		if err := errors.Join(err, r.Close()); err != nil {
+			t.Fatal(err)
+		}
+		kept = append(kept, line)
+	}
+	if got := string(kept[0].Bytes) + string(kept[1].Bytes) + string(kept[2].Bytes); got != `"first""other"3` {
+		t.Error(got)
+	}
+}
