@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -63,6 +64,9 @@ func openLocal(location string) (object, flow.Input, error) {
 	path, err := filepath.Abs(location)
 	if err != nil {
 		return nil, flow.Input{}, err
+	}
+	if !utf8.ValidString(path) { // a run's state is JSON, which would hold another path
+		return nil, flow.Input{}, flow.Hint(fmt.Errorf("the path %q is not UTF-8", path), "rename the file or folder, or link to it under another name")
 	}
 	// Before opening, which would block on a pipe.
 	info, err := os.Stat(path)

@@ -242,3 +242,39 @@ func TestTheVersionOfAFileIsItsSizeAndTime(t *testing.T) {
 		t.Errorf("%+v, %v", in, err)
 	}
 }
+
+func TestAPathThatCannotBeStoredIsRefused(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "caf\xe9")
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		t.Skip("this file system takes only UTF-8:", err)
+	}
+	check(t, os.WriteFile(filepath.Join(folder, "a.csv"), nil, 0o600))
+	t.Chdir(folder)
+	for _, pattern := range []string{"a.csv", filepath.Join(filepath.Dir(folder), "*", "*.csv")} {
+		if _, err := flow.DescribeAll(t.Context(), Files{}, []string{pattern}); err == nil || !strings.Contains(err.Error(), `caf\xe9/a.csv" is not UTF-8`) {
+			t.Errorf("%s: %v", pattern, err)
+		}
+	}
+}
+
+func TestADecoderKeepsNothingOfTheInputBefore(t *testing.T) {
+	t.Parallel()
+	long, short := packings(t, noise(600_000)), packings(t, []byte("short"))
+	for packing, fromEnd := range map[string]int{"gzip": 8, "zstd": 4} {
+		sound, small := describe(t, long[packing]), describe(t, short[packing])
+		long[packing][len(long[packing])-fromEnd]++ // in its checksum
+		broken := describe(t, long[packing])
+		for range 5 { // a pool need not hand the same decoder back
+			check(t, Check(t.Context(), Files{}, sound))
+			if _, err := read(t, broken, 0); err == nil || !strings.Contains(err.Error(), "damaged") {
+				t.Errorf("%s with a wrong checksum: %v", packing, err)
+			}
+			halfRead, err := Files{}.Open(t.Context(), sound, 300_000)
+			check(t, err)
+			check(t, halfRead.Close())
+			if got, err := read(t, small, 0); err != nil || string(got) != "short" {
+				t.Errorf("%s: %.20q, %v", packing, got, err)
+			}
+		}
+	}
+}
