@@ -2,6 +2,7 @@ package pg
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -151,7 +152,11 @@ func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, stagi
 		if err := pglock.Take(ctx, env, tx, d.sqlName, pglock.Everyone); err != nil {
 			return err
 		}
-		statements = append(statements, "DROP TABLE "+d.sqlName)
+		if _, _, err := d.dropIfSame(ctx, env, tx, staging, false); errors.Is(err, errDiffers) { // the next attempt refills it
+			return flow.Mark(fmt.Errorf("the definition of %s has just changed", d.sqlName), flow.ErrOutage)
+		} else if err != nil {
+			return fmt.Errorf("publish %s: %w", d.sqlName, err)
+		}
 	}
 	if err := pglock.Take(ctx, env, tx, staging, pglock.Everyone); err != nil {
 		return err
@@ -170,6 +175,24 @@ func (d destination) rename(ctx context.Context, env *flow.Env, tx pgx.Tx, stagi
 		return err
 	}
 	return execAll(ctx, tx, statements)
+}
+
+// dropIfSame drops the table, which is locked against everyone, unless a last look shows that it has what staging lacks.
+// It returns the shapes of both. After an error the transaction must be rolled back.
+func (d destination) dropIfSame(ctx context.Context, env *flow.Env, tx pgx.Tx, staging string, exact bool) (old, staged shape, err error) {
+	// GRANT and REVOKE take no lock on the table, but cannot get past its renaming.
+	aside := stagingName(env, d) + "_old"
+	if _, err := tx.Exec(ctx, "ALTER TABLE "+d.sqlName+" RENAME TO "+quote(aside)); err != nil {
+		return old, staged, err
+	}
+	if old, staged, err = shapesOf(ctx, tx, Name(d.schema, aside), staging, exact); err != nil {
+		return old, staged, err
+	}
+	if !old.equal(staged) {
+		return old, staged, errDiffers
+	}
+	_, err = tx.Exec(ctx, "DROP TABLE "+Name(d.schema, aside))
+	return old, staged, err
 }
 
 // takeName returns the statements that make the staging table an ordinary one, with d's name.

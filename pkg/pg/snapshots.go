@@ -41,7 +41,7 @@ func snapshotsLast(ctx context.Context, env *flow.Env, tables []string) (bool, e
 			WHERE virtualxid = virtualtransaction AND coalesce(virtualxid = ANY($1), true)
 				AND backend_xmin IS NOT NULL AND datname = current_database() AND usename IS NOT NULL
 				AND pid <> pg_backend_pid() AND application_name <> $2
-				AND NOT EXISTS (SELECT FROM pg_locks WHERE pid = own.pid AND granted AND relation = ANY($3::text[]::regclass[]))`,
+				AND NOT EXISTS (SELECT FROM pg_locks WHERE pid = own.pid AND granted AND mode <> 'SIReadLock' AND relation = ANY($3::text[]::regclass[]))`,
 			holders, env.Engine.Tag, tables)
 		if err != nil || len(holders) == 0 {
 			return false, err

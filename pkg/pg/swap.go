@@ -86,44 +86,45 @@ func (d destination) exchange(ctx context.Context, env *flow.Env, tx pgx.Tx, sta
 	if err := d.checkUnobserved(ctx, env, tx); err != nil {
 		return err
 	}
-	aside := stagingName(env, d) + "_old"
-	err := execAll(ctx, tx, []string{
-		// Readers wait from here to the commit, so this transaction must not, nor may it outlast a frozen process.
-		"SET LOCAL lock_timeout = '100ms'", "SET LOCAL idle_in_transaction_session_timeout = '5s'",
-		"LOCK TABLE " + d.sqlName + " NOWAIT",
-		// GRANT and REVOKE take no lock on the table, but cannot get past its renaming.
-		"ALTER TABLE " + d.sqlName + " RENAME TO " + quote(aside),
-	})
+	// Readers wait from here to the commit, so this transaction must not, nor may it outlast a frozen process.
+	_, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '100ms'; SET LOCAL idle_in_transaction_session_timeout = '5s'; LOCK TABLE "+d.sqlName+" NOWAIT")
 	if err != nil {
 		return err
 	}
-	old, staged, err := shapesOf(ctx, tx, Name(d.schema, aside), staging, true)
+	old, staged, err := d.dropIfSame(ctx, env, tx, staging, true)
 	if err != nil {
 		return err
 	}
-	if !old.equal(staged) {
-		return errDiffers
-	}
-	statements := append([]string{"DROP TABLE " + Name(d.schema, aside)}, d.takeName(staging)...)
+	statements := d.takeName(staging)
 	for i, index := range staged.indexes {
 		statements = append(statements, fmt.Sprintf("ALTER INDEX %s.%s RENAME TO %s", quote(d.schema), index.Name, old.indexes[i].Name))
 	}
 	return execAll(ctx, tx, statements)
 }
 
-// checkUnobserved refuses if anyone could tell a swap from a refill. The snapshots on a standby cannot
-// be seen from here, and to logical decoding the rows have gone into another table.
-func (d destination) checkUnobserved(ctx context.Context, env *flow.Env, tx pgx.Tx) error {
-	reasons, err := collect[string](ctx, tx, `
-		SELECT 'the server may have a standby or a subscriber' WHERE EXISTS (SELECT FROM pg_replication_slots) OR EXISTS (SELECT FROM pg_stat_get_wal_senders())
+// observers lists who could tell a swap of the table $1 from a refill. The snapshots on a standby cannot be seen from
+// here, nor can a standby that is disconnected, so any provision for one counts. To logical decoding the rows have gone
+// into another table. No catalog records where an oid is stored, so any column or type that is made for one counts.
+const observers = `
+	WITH holders(type) AS (SELECT unnest('{oid, oid[], regclass, regclass[], regtype, regtype[]}'::regtype[])::oid),
+		built_in(last) AS (VALUES (16383::oid))
+	SELECT 'the server may have a standby or a subscriber'
+		WHERE EXISTS (SELECT FROM pg_replication_slots) OR EXISTS (SELECT FROM pg_stat_get_wal_senders())
+			OR EXISTS (SELECT FROM pg_roles WHERE rolreplication AND NOT rolsuper) OR current_setting('wal_keep_size') <> '0'
 			OR current_setting('archive_mode') <> 'off' OR to_regproc('aurora_replica_status') IS NOT NULL
-		UNION ALL SELECT 'an event trigger would see it dropped' FROM pg_event_trigger WHERE evtenabled <> 'D'
-		UNION ALL SELECT format('its oid may be stored in %s', attrelid::regclass) FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
-			WHERE atttypid IN ('regclass'::regtype, 'regclass[]'::regtype) AND relkind IN ('r', 'm')
-		UNION ALL SELECT format('process %s is using it', pid) FROM pg_locks
-			WHERE relation = $1::text::regclass AND granted AND mode <> 'SIReadLock' AND pid IS DISTINCT FROM pg_backend_pid()
-				AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-		LIMIT 1`, d.sqlName)
+	UNION ALL SELECT 'an event trigger would see it dropped' FROM pg_event_trigger WHERE evtenabled <> 'D'
+	UNION ALL SELECT format('its oid may be stored in %s', attrelid::regclass) FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+		WHERE attrelid > (TABLE built_in) AND attnum > 0 AND atttypid IN (TABLE holders) AND relkind IN ('r', 'm', 'c')
+	UNION ALL SELECT format('its oid may be stored as a %s', oid::regtype) FROM pg_type WHERE oid > (TABLE built_in) AND typbasetype IN (TABLE holders)
+	UNION ALL SELECT format('process %s is using it', pid) FROM pg_locks
+		WHERE relation = ANY($1::text::regclass::oid || ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = $1::text::regclass))
+			AND granted AND mode <> 'SIReadLock' AND pid IS DISTINCT FROM pg_backend_pid()
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+	LIMIT 1`
+
+// checkUnobserved refuses if anyone could tell a swap from a refill.
+func (d destination) checkUnobserved(ctx context.Context, env *flow.Env, tx pgx.Tx) error {
+	reasons, err := collect[string](ctx, tx, observers, d.sqlName)
 	if err != nil {
 		return err
 	}
