@@ -129,6 +129,37 @@ func TestUpsertWhateverTheTableHas(t *testing.T) {
 	}
 }
 
+func TestUpsertCreatesATableUnderAPublicationOfAll(t *testing.T) {
+	s := newSite(t, `CREATE PUBLICATION everything FOR ALL TABLES`)
+	s.completes(s.load("a.csv", "id,v\n1,a\n1,b\n", "--table t --mode upsert --key id"), counts{Read: 2, Written: 2, New: 1})
+	s.holds("t", "(1,b)")
+	s.holds("(SELECT relreplident FROM pg_class WHERE oid = 't'::regclass)", "(d)")
+}
+
+// The writer holds a row that the merge must lock, and then asks for the table that the merge holds.
+func TestUpsertOutlivesADeadlock(t *testing.T) {
+	s := newSite(t, `CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1);
+		CREATE TABLE t (id int PRIMARY KEY, p int REFERENCES p); INSERT INTO t VALUES (1, NULL), (2, NULL)`)
+	writer := s.Connect()
+	defer writer.Close(t.Context())
+	_, err := writer.Exec(t.Context(), `BEGIN; SET LOCAL deadlock_timeout = '1h'; SELECT FROM p FOR UPDATE`)
+	rig.Must(t, err)
+	proxied, proxy := s.Proxied()
+	trap := proxy.Hold(rig.BeforeStatement, "MERGE", 0)
+	run := site{proxied, t}.load("a.csv", "id,p\n1,1\n2,\n3,1\n4,\n5,1\n", "--table t --mode upsert --key id")
+	trap.Await(run)
+	written := make(chan error)
+	go func() {
+		_, err := writer.Exec(t.Context(), `INSERT INTO t VALUES (3, NULL), (4, NULL); COMMIT`)
+		written <- err
+	}()
+	s.Await(`SELECT EXISTS (SELECT FROM pg_locks WHERE pid = $1 AND NOT granted)`, writer.PgConn().PID())
+	trap.Release()
+	rig.Must(t, <-written)
+	s.completes(run, counts{Read: 5, Written: 5, New: 1, Changed: 2, Unchanged: 2})
+	s.holds("t", "(1,1) (2,) (3,1) (4,) (5,1)")
+}
+
 func TestReplacingOurOwnTableWaitsForReaders(t *testing.T) {
 	s := newSite(t, ``)
 	s.completes(s.load("a.csv", "id\n1\n", "--table t"), all(1))

@@ -80,7 +80,7 @@ func (l *loader) keepLast(ctx context.Context, env *flow.Env, tx pgx.Tx, t *tabl
 	if err != nil {
 		return err
 	}
-	_, err = tx.Exec(ctx, fmt.Sprintf(`ALTER TABLE %s DROP %s, DROP %s, ADD PRIMARY KEY (%s); ANALYZE %[1]s`,
+	_, err = tx.Exec(ctx, fmt.Sprintf(`ALTER TABLE %s DROP %s, DROP %s, REPLICA IDENTITY DEFAULT, ADD PRIMARY KEY (%s); ANALYZE %[1]s`,
 		t.stage.location, atColumn, hasColumn, each(keys, "%s", ", ")))
 	if err != nil {
 		return err

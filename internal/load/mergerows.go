@@ -93,9 +93,10 @@ func newMerger(ctx context.Context, tx pgx.Tx, t *table, keys []string) (merger,
 }
 
 // mergesPlainly is true if each key of the columns $2 leads to at most one row of the table $1, if nothing can
-// drop or add a row or depend on their order, and if the server counts the rows that a transaction inserts.
+// drop or add a row or depend on their order, and if the server has MERGE and counts the rows that a transaction inserts.
 const mergesPlainly = `
-	SELECT relkind = 'r' AND NOT (relhassubclass OR relhasrules OR relrowsecurity) AND current_setting('track_counts')::bool
+	SELECT relkind = 'r' AND NOT (relhassubclass OR relhasrules OR relrowsecurity)
+		AND current_setting('server_version_num')::int >= 150000 AND current_setting('track_counts')::bool
 		AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
 		AND (SELECT bool_and(indisunique AND indisvalid AND indpred IS NULL AND (indkey::int2[])[:indnkeyatts - 1] <@ ARRAY(
 				SELECT attnum FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY($2) AND attcollation = ANY(indcollation)))

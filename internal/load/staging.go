@@ -117,7 +117,7 @@ func (l *loader) stage(ctx context.Context, env *flow.Env, tx pgx.Tx, name table
 	if s.Positioned = l.Mode == Upsert || len(s.Probes) > 0; s.Positioned {
 		statements = append(statements, fmt.Sprintf("ALTER TABLE %s ADD %s bigint, ADD %s text", stage.Location, atColumn, hasColumn))
 	}
-	if s.Positioned && t != nil { // or a publication of all tables would forbid deleting from it
+	if s.Positioned { // or a publication of all tables would forbid deleting from it
 		statements = append(statements, "ALTER TABLE "+stage.Location+" REPLICA IDENTITY FULL")
 	}
 	if len(s.Probes) > 0 {
