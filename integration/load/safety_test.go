@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"testing"
+
+	"github.com/windrow-batch/windrow/integration/rig"
 )
 
 func TestReplaceSetsOffNoDeleteAction(t *testing.T) {
@@ -82,6 +84,43 @@ func TestOnlyOurOwnRowsAreTakenBack(t *testing.T) {
 		s.completes(s.load("a.csv", "n,v\n1,a\n2,b\n3,c\n", oneByOne), all(3))
 		s.holds("t", "(1,a) (2,b) (3,c)")
 	})
+}
+
+func TestTakingRowsBackReachesNoOtherTable(t *testing.T) {
+	t.Parallel()
+	for name, sql := range map[string]string{
+		"a key from hidden rows": `ALTER TABLE child ADD FOREIGN KEY (n) REFERENCES t ON DELETE CASCADE, ENABLE ROW LEVEL SECURITY`,
+		"a trigger": `CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM child WHERE n = old.n; RETURN old; END';
+			CREATE TRIGGER f AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION f()`,
+		"a rule":   `CREATE RULE r AS ON DELETE TO t DO ALSO DELETE FROM child WHERE n = old.n`,
+		"a policy": `ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t FOR INSERT WITH CHECK (true)`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, `CREATE TABLE t (n int PRIMARY KEY); CREATE TABLE child AS SELECT 1 AS n`)
+			role := newRole(s)
+			s.Exec(`GRANT ALL ON t, child TO ` + role + `; CREATE SCHEMA windrow AUTHORIZATION ` + role)
+			s.as(role).load("a.csv", "n\n1\nx\n", oneByOne).Exits(exitFailed)
+			s.Exec(sql)
+			s.as(role).load("a.csv", "n\n2\n", oneByOne+" --mode append").Exits(exitRefused).Says("doubled")
+			s.holds("t", "(1)")
+			s.holds("child", "(1)")
+		})
+	}
+}
+
+func TestRowsAreTakenBackAfterAKillAndAResume(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (n int)`)
+	proxied, proxy := s.Proxied()
+	trap := proxy.Hold(rig.BeforeStatement, "COPY", 2)
+	run := site{proxied, t}.load("a.csv", "n\n1\n2\n3\n4\nx\n", oneByOne)
+	trap.Await(run)
+	run.Kill()
+	trap.Cut()
+	s.again("a.csv", oneByOne).Exits(exitFailed)
+	s.holds("t", "(1) (2) (3) (4)")
+	s.completes(s.load("a.csv", "n\n5\n", oneByOne), all(1))
+	s.holds("t", "(5)")
+	s.holds("windrow.windrow_witness", "")
 }
 
 func TestAResumeFillsTheSameColumns(t *testing.T) {

@@ -64,6 +64,11 @@ func untouched(ctx context.Context, env *flow.Env, tx pgx.Tx, step string, start
 	}), err
 }
 
+// actsOnDelete is true if deleting from the table $1 sets off a trigger or a rule, which may do anything to any table.
+const actsOnDelete = pgfamily.With + `
+	SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND tgtype & 8 > 0 AND NOT tgisinternal AND tgenabled <> 'D')
+		OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1::text::regclass AND ev_type = '4' AND ev_enabled <> 'D')`
+
 // Undo takes back what the load of the given name appended, if its table was empty
 // at the start and holds only those rows. It suits flow.Job.Undo.
 func Undo(name string) func(context.Context, *flow.Env, pgx.Tx) (bool, error) {
@@ -76,22 +81,28 @@ func Undo(name string) func(context.Context, *flow.Env, pgx.Tx) (bool, error) {
 		if exists, err := value[bool](ctx, tx, `SELECT to_regclass($1) IS NOT NULL`, table); !exists {
 			return err == nil, err
 		}
+		if may, err := value[bool](ctx, tx, `SELECT has_table_privilege($1::text, 'DELETE')`, table); !may {
+			return false, err
+		}
+		if err := pglock.Take(ctx, env, tx, table, pglock.Writers); err != nil {
+			return false, err
+		}
 		// The rows must go without a trace in other tables.
 		referrers, err := query(ctx, tx, pgx.RowTo[string], pgfamily.With+`
 			SELECT DISTINCT conrelid::regclass::text FROM pg_constraint WHERE confrelid IN (TABLE family) AND conrelid NOT IN (TABLE family)`, table)
 		if err != nil {
 			return false, err
 		}
-		if may, err := value[bool](ctx, tx, `
-			SELECT has_table_privilege($1::text, 'DELETE') AND true = ALL(SELECT has_table_privilege(t, 'SELECT') FROM unnest($1 || $2::text[]) t)`, table, referrers); !may {
-			return false, err
-		}
-		if err := pglock.Take(ctx, env, tx, table, pglock.Writers); err != nil {
+		if visible, err := value[bool](ctx, tx, `
+			SELECT bool_and(has_table_privilege(t, 'SELECT') AND NOT row_security_active(t)) FROM unnest($1::text || $2::text[]) t`, table, referrers); !visible {
 			return false, err
 		}
 		rows, err := value[int64](ctx, tx, `SELECT count(*) FROM `+table)
 		if rows == 0 {
 			return err == nil, err
+		}
+		if acts, err := value[bool](ctx, tx, actsOnDelete, table); acts || err != nil {
+			return false, err
 		}
 		for _, referrer := range referrers {
 			if used, err := value[bool](ctx, tx, `SELECT EXISTS (SELECT FROM `+referrer+`)`); used || err != nil {

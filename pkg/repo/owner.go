@@ -86,6 +86,8 @@ func (tx Tx) endExecution(ctx context.Context, id int64, outcome error) error {
 	return tx.exec(ctx, `
 		WITH unleased AS (DELETE FROM wr.lease WHERE execution_id = $1 AND (partition_id IS NULL OR expires_at < clock_timestamp())),
 		closed AS (UPDATE wr.instance SET open = false, appended = true WHERE $2 = 'COMPLETED' AND id = (SELECT instance_id FROM wr.execution WHERE id = $1)),
+		witnesses AS (DELETE FROM wr.witness USING wr.step s
+			WHERE $2 = 'COMPLETED' AND s.id = step_id AND instance_id = (SELECT instance_id FROM wr.execution WHERE id = $1)),
 		spent AS (UPDATE wr.staging SET spent = true WHERE $2 = 'COMPLETED' AND instance_id = (SELECT instance_id FROM wr.execution WHERE id = $1))
 		UPDATE wr.execution SET status = $2, error = $3, hint = $4, waiting = '', token = NULL, ended_at = clock_timestamp() WHERE id = $1`,
 		id, string(StatusOf(outcome)), message, hint)

@@ -133,7 +133,10 @@ func (r *Registry) Undo(ctx context.Context, instance int64, undo func(tx pgx.Tx
 	if !undone || err != nil {
 		return false, err
 	}
-	return true, r.tx.exec(ctx, `WITH steps AS (UPDATE wr.step SET staged = true WHERE instance_id = $1) UPDATE wr.instance SET appended = false WHERE id = $1`, instance)
+	return true, r.tx.exec(ctx, `
+		WITH steps AS (UPDATE wr.step SET staged = true WHERE instance_id = $1 RETURNING id),
+		witnesses AS (DELETE FROM wr.witness WHERE step_id IN (TABLE steps))
+		UPDATE wr.instance SET appended = false WHERE id = $1`, instance)
 }
 
 // ErrManaged means that an execution has a live manager, or has ended.

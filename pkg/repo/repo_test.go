@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/windrow-batch/windrow/internal/flow"
@@ -228,6 +229,39 @@ func TestPruneKeepsWhatResumesAndWhatMustNotRepeat(t *testing.T) {
 	}))
 	if left := must(f.store.Executions(ctx, Filter{})); len(left) != 1 || left[0].Status != Failed {
 		t.Errorf("the list has %+v", left)
+	}
+}
+
+func TestWitnessesGoOnceNothingCanBeTakenBack(t *testing.T) {
+	t.Parallel()
+	register := func(f *fixture, do func(r *Registry) error) { f.check(f.store.Register(f.Context(), do)) }
+	for name, end := range map[string]func(f *fixture){
+		"completed": func(f *fixture) { f.check(f.owner.End(f.Context(), nil)) },
+		"started over": func(f *fixture) {
+			f.check(f.owner.Fenced(f.Context(), func(tx Tx) error { return f.owner.StartOver(f.Context(), tx, "flow", nil, []string{"a"}) }))
+		},
+		"undone": func(f *fixture) {
+			register(f, func(r *Registry) error {
+				_, err := r.Undo(f.Context(), f.owner.instance, func(pgx.Tx) (bool, error) { return true, nil })
+				return err
+			})
+		},
+		"pruned": func(f *fixture) {
+			f.check(f.owner.End(f.Context(), errors.New("failed")))
+			register(f, func(r *Registry) error { return r.Abandon(f.Context(), must(r.Latest(f.Context(), "j", "key"))) })
+			register(f, func(r *Registry) error { _, err := r.Prune(f.Context(), 0); return err })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			const other = -1 // a step of another instance
+			f.exec(must(f.owner.WitnessOf(t.Context(), "a")))
+			must(f.store.pool.Exec(t.Context(), f.store.sql(`INSERT INTO wr.witness VALUES ($1)`), other))
+			end(f)
+			if left := must(query(t.Context(), f.store, f.store.pool, pgx.RowTo[int64], `TABLE wr.witness`)); len(left) != 1 || left[0] != other {
+				t.Errorf("the witnesses left are of the steps %v", left)
+			}
+		})
 	}
 }
 

@@ -60,6 +60,7 @@ func (o *Owner) forgetSteps(ctx context.Context, tx Tx, names []string) error {
 	}
 	return tx.exec(ctx, `
 		WITH notes AS (DELETE FROM wr.note WHERE instance_id = $1 AND split_part(key, '/', 1) = ANY($2)),
+		witnesses AS (DELETE FROM wr.witness USING wr.step s WHERE s.id = step_id AND instance_id = $1 AND name = ANY($2)),
 		runs AS (DELETE FROM wr.step_execution WHERE execution_id = $3 AND name = ANY($2))
 		DELETE FROM wr.step WHERE instance_id = $1 AND name = ANY($2)`, o.instance, names, o.Execution.ID)
 }
