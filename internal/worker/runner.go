@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/windrow-batch/windrow/internal/flow"
 	"github.com/windrow-batch/windrow/pkg/repo"
 )
@@ -53,10 +55,19 @@ func (r *Runner) Run(ctx, drain context.Context, execution, partition int64) err
 		if outage = err; retry&(retry-1) == 0 && ctx.Err() == nil { // ever more rarely
 			r.Log.WarnContext(ctx, "interrupted; going back to the checkpoint", "execution", execution, "error", err)
 		}
-		if flow.Sleep(drain, flow.OutageBackoff(retry)) != nil {
+		if flow.Sleep(drain, pauseAfter(err, retry)) != nil {
 			return err
 		}
 	}
+}
+
+// pauseAfter is the wait before a partition is claimed again. The loser of a deadlock gives the
+// winner time to commit its chunk, or the two would meet again at the next key that they share.
+func pauseAfter(outage error, retry int) time.Duration {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](outage); ok && pgErr.Code == "40P01" {
+		return flow.Backoff(retry, 500*time.Millisecond, time.Second) // well within the lease
+	}
+	return flow.OutageBackoff(retry)
 }
 
 func (r *Runner) work(drain context.Context, claim *repo.Claim) error {
