@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -131,7 +132,9 @@ func (f *fetcher) request(span string) (*reply, error) {
 		r.size = size
 	}
 	if etag := header.Get("ETag"); !strings.HasPrefix(etag, "W/") {
-		r.etag = etag
+		if r.etag = etag; !utf8.ValidString(etag) { // a run's state is JSON, which would hold another one
+			r.etag = strconv.Quote(etag)
+		}
 	}
 	modified, err := http.ParseTime(header.Get("Last-Modified"))
 	if now, _ := http.ParseTime(header.Get("Date")); err == nil && modified.Before(now) {

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -283,5 +284,21 @@ func TestTheMachinesRoleIsOptIn(t *testing.T) {
 		if strings.Contains(kinds, "IAM") != want {
 			t.Errorf("%s=%s gives %s", roleVariable, role, kinds)
 		}
+	}
+}
+
+func TestAnETagThatIsNotUTF8SurvivesBeingStored(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", "\"caf\xe9\"")
+		http.ServeContent(w, r, "input.csv", time.Time{}, strings.NewReader("a,b\n"))
+	}))
+	defer server.Close()
+	in, err := Files{}.Describe(t.Context(), server.URL)
+	check(t, err)
+	stored, err := json.Marshal(in)
+	check(t, errors.Join(err, json.Unmarshal(stored, &in)))
+	if got, err := read(t, in, 0); err != nil || string(got) != "a,b\n" {
+		t.Errorf("%q, %v", got, err)
 	}
 }
