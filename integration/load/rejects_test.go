@@ -146,6 +146,24 @@ func TestRejectsCanBeMendedAndLoaded(t *testing.T) {
 	s.holds("t", "(1,x) (2,) (10,\"y\r\nz\") (11,) (11,)")
 }
 
+func TestRejectsKeepTheirHeaderWhenTheInputsMove(t *testing.T) {
+	s := newSite(t, `CREATE TABLE t (n int, v text)`)
+	s.Write("old1.csv", []byte("n,v\nten,x\n1,x\n2,x\n"))
+	s.Write("old2.csv", []byte("v;n\nx;3\nx;eleven\n"))
+	const flags = "--table t --partitions 1 --chunk-size 1 --max-rejects "
+	s.again("old*", flags+"1").Exits(exitFailed)
+	for _, name := range []string{"1.csv", "2.csv"} {
+		rig.Must(t, os.Rename(filepath.Join(s.Dir, "old"+name), filepath.Join(s.Dir, "new"+name)))
+	}
+	id := s.completes(s.again("new*", flags+"2").Exits(0).Says("resuming"), counts{Read: 5, Written: 3, Rejected: 2})
+	s.Manager("rejects", id, "--raw").Exits(exitRefused).Says("--input")
+	for input, want := range map[string]string{"old1.csv": "n,v\nten,x\n", "new2.csv": "v;n\nx;eleven\n"} {
+		if got := s.Manager("rejects", id, "--input", input, "--raw").Exits(0).Stdout(); got != want {
+			t.Errorf("%s: %q, want %q", input, got, want)
+		}
+	}
+}
+
 func TestDryRun(t *testing.T) {
 	s := newSite(t, `CREATE TABLE t (id serial PRIMARY KEY, n smallint, day date)`)
 	type problem struct {

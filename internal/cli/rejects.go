@@ -176,17 +176,14 @@ func (l rejectList) layout(ctx context.Context) (shared load.Layout, err error) 
 	if err != nil {
 		return shared, err
 	}
-	var layouts []load.Layout
+	var layoutOf func(location string) load.Layout
 	for i, origin := range origins {
 		if i == 0 || origin[0] != origins[i-1][0] {
-			if layouts, err = load.Layouts(ctx, l.engine.Store.Records(l.run.Instance), origin[0]); err != nil {
+			if layoutOf, err = l.layouts(ctx, origin[0]); err != nil {
 				return shared, err
 			}
 		}
-		var own load.Layout
-		if at := slices.IndexFunc(layouts, func(layout load.Layout) bool { return slices.Contains(layout.Locations, origin[1]) }); at >= 0 || len(layouts) == 1 {
-			own = layouts[max(at, 0)]
-		}
+		own := layoutOf(origin[1])
 		if i > 0 && !own.Same(shared) {
 			return shared, flow.Refuse(flow.Hint(fmt.Errorf("%s and %s differ in format or header, so their rejects do not make one file", origins[0][1], origin[1]),
 				"choose one with --input FILE"))
@@ -194,4 +191,26 @@ func (l rejectList) layout(ctx context.Context) (shared load.Layout, err error) 
 		shared = own
 	}
 	return shared, nil
+}
+
+// layouts finds those of a step's inputs, which may have been moved between one execution and the next.
+func (l rejectList) layouts(ctx context.Context, step string) (func(location string) load.Layout, error) {
+	layouts, err := load.Layouts(ctx, l.engine.Store.Records(l.run.Instance), step)
+	if err != nil {
+		return nil, err
+	}
+	if len(layouts) == 1 {
+		return func(string) load.Layout { return layouts[0] }, nil
+	}
+	executions, err := l.engine.Store.Executions(ctx, repo.Filter{Instance: l.run.Instance})
+	byLocation := map[string]load.Layout{}
+	for _, layout := range layouts {
+		for place, location := range layout.Locations {
+			byLocation[location] = layout
+			for _, e := range executions {
+				byLocation[e.Inputs[place].Location] = layout
+			}
+		}
+	}
+	return func(location string) load.Layout { return byLocation[location] }, err
 }

@@ -15,7 +15,9 @@ type Layout struct {
 	Format    file.Format `json:"format"`
 	Delimiter byte        `json:"delimiter,omitempty"`
 	Header    string      `json:"header,omitempty"` // with no line end
-	Locations []string    `json:"locations"`        // none if it is the layout of every input
+	// Locations are where its inputs were at first, by their place among the run's.
+	// There are none if it is the layout of every input.
+	Locations map[int]string `json:"locations"`
 }
 
 // Same reports whether the records of both layouts can share a file.
@@ -26,12 +28,12 @@ func (l Layout) Same(other Layout) bool {
 func layoutsNote(step string) string { return step + "/layouts" }
 func previewNote(step string) string { return step + "/preview" }
 
-func (l *loader) storeLayouts(ctx context.Context, env *step.Env, sources []source) error {
+func (l *loader) storeLayouts(ctx context.Context, env *step.Env, first int, sources []source) error {
 	var layouts []Layout
 	at := 0
 	for i, s := range sources {
 		if i > 0 && s.readsLike(&sources[i-1]) && s.Dialect.Delimiter == layouts[at].Delimiter {
-			layouts[at].Locations = append(layouts[at].Locations, s.Input.Location)
+			layouts[at].Locations[first+i] = s.Input.Location
 			continue
 		}
 		layout := Layout{Format: s.Format, Delimiter: s.Dialect.Delimiter}
@@ -39,9 +41,10 @@ func (l *loader) storeLayouts(ctx context.Context, env *step.Env, sources []sour
 			layout.Header = header(s.Dialect)
 		}
 		if at = slices.IndexFunc(layouts, layout.Same); at < 0 {
+			layout.Locations = map[int]string{}
 			at, layouts = len(layouts), append(layouts, layout)
 		}
-		layouts[at].Locations = append(layouts[at].Locations, s.Input.Location)
+		layouts[at].Locations[first+i] = s.Input.Location
 	}
 	if len(layouts) == 1 {
 		layouts[0].Locations = nil

@@ -85,7 +85,7 @@ func (l *loader) planLoad(ctx context.Context, env *step.Env, inputs Inputs) ([]
 	if err := l.announce(ctx, env, t, sources); err != nil {
 		return nil, err
 	}
-	if err := l.storeLayouts(ctx, env, sources); err != nil {
+	if err := l.storeLayouts(ctx, env, inputs.First, sources); err != nil {
 		return nil, err
 	}
 	parts, err := l.split(ctx, env, name.sql, inputs.First, sources)

@@ -126,17 +126,19 @@ func (s *Store) execution(ctx context.Context, db querier, id int64) (*Execution
 
 // Filter narrows a list of executions. A zero field matches all.
 type Filter struct {
-	Job    string
-	Status Status
-	Before int64 // only ids below this one
-	Limit  int
+	Job      string
+	Instance int64
+	Status   Status
+	Before   int64 // only ids below this one
+	Limit    int
 }
 
 // Executions lists executions, newest first.
 func (s *Store) Executions(ctx context.Context, f Filter) ([]*Execution, error) {
 	return s.executions(ctx, s.pool, `
-		WHERE NOT pruned AND $1 IN ('', i.job) AND $2 IN ('', e.status) AND e.id < coalesce(nullif($3::bigint, 0), 9223372036854775807)
-		ORDER BY e.id DESC LIMIT nullif($4::bigint, 0)`, f.Job, string(f.Status), f.Before, f.Limit)
+		WHERE NOT pruned AND $1 IN ('', i.job) AND $2 IN ('', e.status) AND $5::bigint IN (0, i.id)
+			AND e.id < coalesce(nullif($3::bigint, 0), 9223372036854775807)
+		ORDER BY e.id DESC LIMIT nullif($4::bigint, 0)`, f.Job, string(f.Status), f.Before, f.Limit, f.Instance)
 }
 
 // Rejected returns how many records each of some executions had set aside when its steps ended.
