@@ -65,7 +65,7 @@ func TestBundlesChangeNothing(t *testing.T) {
 		bundled += min(len(want.Items)-len(got.Items), 1)
 		reopened += min(len(s.called("open"))-len(plain.called("open"))/2, 1)
 	}
-	if min(bundled, reopened) < 100 {
+	if min(bundled, reopened) < 30 {
 		t.Errorf("only %d runs wrote a bundle, and %d were reopened for one", bundled, reopened)
 	}
 }

@@ -81,6 +81,7 @@ func (w *committer[O]) transact(ctx context.Context, c *chunk[O]) error {
 	}
 	w.stored = progress.Checkpoint
 	w.total.Add(c.counts)
+	w.calm.Store(w.stride == 0)
 	if stop {
 		w.halt()
 	}

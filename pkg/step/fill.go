@@ -105,7 +105,7 @@ func (f *filler[I, O]) readChunk(c *chunk[O], watch *stopwatch, handle func(*out
 				return err
 			}
 		}
-		if f.bundle != nil && !replaying {
+		if f.bundle != nil && !replaying && f.calm.Load() {
 			if records := f.addBundle(c, f.opts.ChunkItems-items, watch); records > 0 {
 				if items += records; full() {
 					return context.Cause(c.ctx)

@@ -31,7 +31,8 @@ func Pipe[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O
 // one item of them. It leaves to r and process any record that it has doubts about.
 //
 // If w rejects a chunk that holds a bundle, the partition is reopened at its checkpoint
-// and goes on without bundles. Nor are there any in a step with a Rate or Concurrency.
+// and goes on without bundles. So where rejects are allowed, bundles wait for a chunk that
+// w takes whole. A step with a Rate or Concurrency has none.
 func PipeBundles[I, O, RC, WC any](r Reader[I, RC], process func(context.Context, I) (O, error),
 	bundle func(ctx context.Context, most int) (item O, records int), w Writer[O, WC],
 ) Pipeline {

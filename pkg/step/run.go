@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync/atomic"
 
 	"github.com/windrow-batch/windrow/internal/flow"
 )
@@ -19,6 +20,9 @@ type partitionRun struct {
 
 	stop context.Context
 	halt context.CancelFunc // ends stop
+
+	// calm is unset while the writer is likely to reject an item, which would waste any bundles.
+	calm atomic.Bool
 
 	stored flow.Checkpoint
 	total  flow.Counts
@@ -35,6 +39,7 @@ func runChunks(ctx context.Context, task *flow.Task, build func() Pipeline) erro
 		task: task, env: (*Env)(task.Env), opts: optionsOf(task), hooks: hooksOf(task),
 		stored: task.Checkpoint, total: task.Counts, retries: map[int64]int{},
 	}
+	run.calm.Store(run.opts.MaxRejects == 0)
 	run.pacer = pacer{ledger: task.Ledger, rate: run.opts.Rate}
 	run.stop, run.halt = context.WithCancel(task.Stop)
 	defer run.halt()
