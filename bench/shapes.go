@@ -161,6 +161,7 @@ func withRefusedRows(sh shape) loading {
 func withOrphans(sh shape) loading {
 	const price = "round(h % 10000 / 100.0, 2)"
 	l := withRejects(sh, 1000, ", 0.1% refused by a foreign key", "-1", "numeric", "EXISTS (SELECT FROM prices WHERE price = amount)")
+	l.rejects = false // pgloader loses good rows along with those that a foreign key refuses
 	l.values, l.input.values = strings.Replace(l.values, orderAmount, price, 1), strings.Replace(l.input.values, orderAmount, price, 1)
 	l.setup = []string{
 		"CREATE TABLE prices (price numeric(12,2) PRIMARY KEY)", "INSERT INTO prices SELECT " + price + " FROM generate_series(0, 9999) h",
