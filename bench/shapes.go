@@ -122,7 +122,7 @@ func replacingLive(sh shape) loading {
 // replacingViewed has a table that cannot be swapped for another.
 func replacingViewed(sh shape) loading {
 	l := replacingLive(sh)
-	l.about += ", under a view"
+	l.about = ", replacing as many under a view"
 	l.setup = append(l.setup, "CREATE VIEW seen AS TABLE "+sh.name)
 	return l
 }
